@@ -8,4 +8,4 @@ builds:
     ldflags:
       - -s -w
       # `make image` sets VERSION.
-      - -X github.com/stowage-sh/stowage/pkg/internal/version.Version={{ index .Env "VERSION" }}
+      - -X github.com/stowage-sh/stowage/pkg/internal/kube/version.Version={{ index .Env "VERSION" }}

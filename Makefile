@@ -1,7 +1,7 @@
 export AWS_EC2_METADATA_DISABLED := true
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-LDFLAGS := -X github.com/stowage-sh/stowage/pkg/internal/version.Version=$(VERSION)
+LDFLAGS := -X github.com/stowage-sh/stowage/pkg/internal/kube/version.Version=$(VERSION)
 
 .PHONY: help
 help: ## List the targets
@@ -42,6 +42,6 @@ verify: verify-generated verify-catalog ## Fail if a generated file or go.mod is
 
 .PHONY: bench
 bench: ## Run the planner's benchmarks
-	go test -run '^$$' -bench . -benchtime 3x ./pkg/internal/planner/... ./pkg/internal/manifests
+	go test -run '^$$' -bench . -benchtime 3x ./pkg/internal/planner/... ./pkg/internal/cluster/manifests
 
 include hack/*.mk

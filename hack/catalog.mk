@@ -1,4 +1,4 @@
-CATALOG_FILE := $(CURDIR)/internal/ec2data/ec2.txt
+CATALOG_FILE := $(CURDIR)/pkg/ec2data/ec2.txt
 
 .PHONY: catalog
 catalog: ## Regenerate the built-in EC2 catalog

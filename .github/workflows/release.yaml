@@ -34,7 +34,7 @@ jobs:
         run: |
           for platform in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do
             CGO_ENABLED=0 GOFLAGS=-trimpath GOOS=${platform%/*} GOARCH=${platform#*/} make build
-            tar -czf "bin/stowage_${TAG}_${platform/\//_}.tar.gz" LICENSE internal/ec2data/NOTICE -C bin stowage
+            tar -czf "bin/stowage_${TAG}_${platform/\//_}.tar.gz" LICENSE pkg/ec2data/NOTICE -C bin stowage
           done
       - run: make charts image
       - name: Push the charts

@@ -11,7 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-sh/stowage/pkg/internal/convert"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/convert"
 )
 
 func newConvertCommand() *cobra.Command {

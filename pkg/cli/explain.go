@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-sh/stowage/pkg/internal/diagnose"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/diagnose"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
-	"github.com/stowage-sh/stowage/pkg/internal/source"
 )
 
 func newExplainCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-sh/stowage/pkg/internal/diagnose"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/diagnose"
 )
 
 func (p *page) headline(kind, name string, state diagnose.State, cause, reason string) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-sh/stowage/pkg/internal/source"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 )
 
 // inputFlags say where a command's cluster and prices come from.

@@ -11,7 +11,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/stowage-sh/stowage/pkg/internal/version"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/version"
 	"github.com/stowage-sh/stowage/pkg/plan"
 	"github.com/stowage-sh/stowage/pkg/simulator"
 )

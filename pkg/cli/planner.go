@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	settings "github.com/stowage-sh/stowage/pkg/internal/options"
+	settings "github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 )
 

@@ -12,10 +12,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/wiring"
-	"github.com/stowage-sh/stowage/pkg/internal/handback"
-	"github.com/stowage-sh/stowage/pkg/internal/options"
-	"github.com/stowage-sh/stowage/pkg/internal/source"
+	"github.com/stowage-sh/stowage/pkg/internal/executor/handback"
 )
 
 func newReleaseCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-sh/stowage/pkg/internal/version"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/version"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 	"github.com/stowage-sh/stowage/pkg/internal/savings"
-	"github.com/stowage-sh/stowage/pkg/internal/source"
 )
 
 // savingsResult is the output of `stowage savings -o json`.

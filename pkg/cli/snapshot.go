@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-sh/stowage/pkg/internal/source"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 )
 
 func newSnapshotCommand() *cobra.Command {

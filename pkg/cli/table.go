@@ -12,8 +12,8 @@ import (
 	"github.com/samber/lo"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 	"github.com/stowage-sh/stowage/pkg/internal/savings"
-	"github.com/stowage-sh/stowage/pkg/internal/source"
 	"github.com/stowage-sh/stowage/pkg/plan"
 	"github.com/stowage-sh/stowage/pkg/simulator"
 )

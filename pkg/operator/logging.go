@@ -11,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/stowage-sh/stowage/pkg/internal/options"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 )
 
 // installLogger sends the logs of the controllers and of client-go to one JSON log.

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -22,11 +22,11 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/wiring"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/options"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
-	"github.com/stowage-sh/stowage/pkg/internal/version"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/version"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 // Operator is the controller process.
@@ -114,7 +114,7 @@ func newManager(settings *options.Options) (manager.Manager, error) {
 	}
 	mgr, err := manager.New(kube, manager.Options{
 		Scheme:                        wiring.Scheme(),
-		Cache:                         cache.Options{DefaultTransform: state.Strip},
+		Cache:                         ctrlcache.Options{DefaultTransform: cache.Strip},
 		Metrics:                       serving,
 		HealthProbeBindAddress:        address(settings.HealthProbePort),
 		LeaderElection:                !settings.DisableLeaderElection && !settings.ShadowMode,

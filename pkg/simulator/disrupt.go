@@ -3,9 +3,9 @@ package simulator
 import (
 	"github.com/samber/lo"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/source"
 )
 
 // planner returns the planners' settings, with defaults applied.

@@ -7,9 +7,9 @@ import (
 	"io"
 	"time"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/source"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 

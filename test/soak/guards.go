@@ -24,12 +24,12 @@ type guard struct {
 
 var guards = map[string]guard{
 	"budget": {
-		file: "pkg/internal/admission/admission.go",
+		file: "pkg/internal/planner/budget/admission.go",
 		code: "max(0, allowed-account.spent)", without: "max(allowed, 1000)",
 		symptom: "where its budget allowed",
 	},
 	"do-not-disrupt": {
-		file: "pkg/internal/admission/admission.go",
+		file: "pkg/internal/planner/budget/admission.go",
 		code: `return value == "true"`, without: "return false",
 		symptom: "despite karpenter.sh/do-not-disrupt",
 	},

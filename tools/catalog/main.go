@@ -1,4 +1,4 @@
-// Command catalog writes the data file of the package internal/ec2data.
+// Command catalog writes the data file of the package pkg/ec2data.
 //
 // Sizes, prices and zones come from github.com/cristim/ec2-instances-info, which
 // packages the data of ec2instances.info. Network limits and hypervisors come

@@ -61,7 +61,7 @@ func generate() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	metrics, err := readMetrics("pkg/internal/metrics", "pkg/internal/controllers/observing")
+	metrics, err := readMetrics("pkg/internal/telemetry/metrics", "pkg/internal/controllers/clustermetrics")
 	if err != nil {
 		return nil, err
 	}

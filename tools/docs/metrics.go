@@ -91,7 +91,7 @@ func text(expression ast.Expr) (string, bool) {
 }
 
 func metricsPage(metrics []metric, remarks notes) string {
-	p := newPage("Metrics", "pkg/internal/metrics and pkg/internal/controllers/observing",
+	p := newPage("Metrics", "pkg/internal/telemetry/metrics and pkg/internal/controllers/clustermetrics",
 		"The leader serves these at `/metrics`, beside controller-runtime's own. A metric with labels appears with its first series. The chart\n"+
 			"has [alerts and a dashboard](../install.md#monitoring).")
 	for _, family := range []struct{ prefix, title string }{

@@ -77,3 +77,6 @@ type CapacityReservation struct {
 	// +kubebuilder:validation:Enum=active;expiring
 	State string `json:"state,omitempty"`
 }
+
+// StatusConditions returns the conditions of the class.
+func (c *EC2NodeClass) StatusConditions() []metav1.Condition { return c.Status.Conditions }

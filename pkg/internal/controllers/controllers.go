@@ -23,14 +23,14 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/conditions"
-	"github.com/stowage-sh/stowage/pkg/internal/drain"
-	"github.com/stowage-sh/stowage/pkg/internal/drifthash"
-	"github.com/stowage-sh/stowage/pkg/internal/events"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 const (
@@ -48,7 +48,7 @@ type Env struct {
 	// would do harm.
 	Client client.Client
 	Live   client.Reader
-	State  *state.State
+	State  *cache.State
 	Cloud  cloud.Provider
 	Events *events.Recorder
 	Clock  clock.Clock
@@ -152,7 +152,7 @@ func (e Env) DeleteNode(ctx context.Context, node *corev1.Node, claim *karpv1.No
 	if node.DeletionTimestamp != nil {
 		return nil
 	}
-	if inspect.Registered(node, claim) {
+	if kube.Registered(node, claim) {
 		if node, err = e.Guard(ctx, node); err != nil {
 			return client.IgnoreNotFound(err)
 		}
@@ -177,7 +177,7 @@ func (e Env) Discard(ctx context.Context, claim *karpv1.NodeClaim, reason, event
 	}
 	log.FromContext(ctx).Info("deleted NodeClaim", "NodeClaim", claim.Name, "reason", reason, "cause", message)
 	e.Events.Warning(claim, eventReason, message)
-	metrics.ClaimsDisrupted.WithLabelValues(reason, inspect.PoolName(claim), claim.Labels[karpv1.CapacityTypeLabelKey]).Inc()
+	metrics.ClaimsDisrupted.WithLabelValues(reason, kube.PoolName(claim), claim.Labels[karpv1.CapacityTypeLabelKey]).Inc()
 	return nil
 }
 
@@ -221,7 +221,7 @@ func (e Env) ReportNotOwned(object client.Object, err error) bool {
 // Seen reports whether the cloud has known a claim's instance, or must have by
 // now. Only then does "not found" mean that the instance is gone.
 func (e Env) Seen(claim *karpv1.NodeClaim) bool {
-	return inspect.Reached(claim, karpv1.ConditionInstanceTerminating) || claim.Annotations[awsv1.TaggedAnnotationKey] == "true" || !e.Fresh(claim)
+	return kube.Reached(claim, karpv1.ConditionInstanceTerminating) || claim.Annotations[awsv1.TaggedAnnotationKey] == "true" || !e.Fresh(claim)
 }
 
 // Fresh reports whether a claim's instance may be too new for the cloud to know.

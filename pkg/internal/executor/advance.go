@@ -11,13 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/drain"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 )
 
 const (
@@ -39,7 +39,7 @@ const (
 // pass is one call of Advance.
 type pass struct {
 	*Executor
-	cluster   *snapshot.Cluster
+	cluster   *model.Cluster
 	allowance drain.Allowance
 	// pods holds the movable pods of the sources, by node.
 	pods map[string][]*corev1.Pod
@@ -48,7 +48,7 @@ type pass struct {
 // Advance takes each move in flight as far as it can go without waiting, and may
 // start a wave. It is not to be called while Landing is true. It reports whether
 // there were any moves.
-func (e *Executor) Advance(ctx context.Context, cluster *snapshot.Cluster) (bool, error) {
+func (e *Executor) Advance(ctx context.Context, cluster *model.Cluster) (bool, error) {
 	errs := []error{e.sweep(ctx, cluster)}
 	flights := e.flights(cluster)
 	if len(flights) == 0 {
@@ -93,7 +93,7 @@ func (e *Executor) Advance(ctx context.Context, cluster *snapshot.Cluster) (bool
 
 // prepare reports whether a move's sources are closed and its replacements ready.
 func (p *pass) prepare(ctx context.Context, f *flight) (bool, error) {
-	switch lost := lo.Without(f.Replacements, inspect.Names(f.replacements)...); {
+	switch lost := lo.Without(f.Replacements, kube.Names(f.replacements)...); {
 	case f.failure != "":
 	case f.partial:
 		f.failure = "it was cut short"
@@ -105,7 +105,7 @@ func (p *pass) prepare(ctx context.Context, f *flight) (bool, error) {
 	}
 	overdue := p.cluster.Now.Sub(f.Started) >= LaunchTimeout
 	open := lo.Reject(f.sources, func(claim *karpv1.NodeClaim, _ int) bool {
-		return tainted(p.nodeOf(claim)) && inspect.Reached(claim, karpv1.ConditionDisruptionReason)
+		return tainted(p.nodeOf(claim)) && kube.Reached(claim, karpv1.ConditionDisruptionReason)
 	})
 	starting := lo.Reject(f.replacements, func(claim *karpv1.NodeClaim, _ int) bool { return p.ready(claim) })
 	if len(open) > 0 && (!f.KeepOpen || len(starting) == 0) {
@@ -131,7 +131,7 @@ func (p *pass) prepare(ctx context.Context, f *flight) (bool, error) {
 // ready reports whether a new node has its DaemonSet pods, and can take others.
 func (e *Executor) ready(claim *karpv1.NodeClaim) bool {
 	node := e.nodeOf(claim)
-	return inspect.Reached(claim, karpv1.ConditionInitialized) && node != nil && inspect.Ready(node) && reservation.StageOf(node) != reservation.Cordoned
+	return kube.Reached(claim, karpv1.ConditionInitialized) && node != nil && kube.Ready(node) && nomination.StageOf(node) != nomination.Cordoned
 }
 
 func (p *pass) remaining(f *flight) []*corev1.Pod {
@@ -139,13 +139,13 @@ func (p *pass) remaining(f *flight) []*corev1.Pod {
 }
 
 func (p *pass) evictable(pod *corev1.Pod) bool {
-	return !admission.Protected(pod, p.cluster.Now) && p.allowance.Allows(pod)
+	return !budget.Protected(pod, p.cluster.Now) && p.allowance.Allows(pod)
 }
 
 // due reports whether a check could lead anywhere.
 func (p *pass) due(f *flight) bool {
 	waiting := time.Since(f.strandedAt) < strandedWait &&
-		slices.ContainsFunc(f.stranded, func(key string) bool { return inspect.Pending(p.State.Pods.Get(key)) })
+		slices.ContainsFunc(f.stranded, func(key string) bool { return kube.Pending(p.State.Pods.Get(key)) })
 	if waiting || time.Now().Before(f.notBefore) {
 		return false
 	}
@@ -156,7 +156,7 @@ func (p *pass) due(f *flight) bool {
 // check judges a move on the pass's snapshot. It ends the move, or marks it as
 // failed, or returns the pods to evict next, if there are any.
 func (p *pass) check(ctx context.Context, f *flight) (*batch, error) {
-	verdict := disrupt.Check(ctx, p.cluster, p.Planner, disrupt.Flight{Reason: f.Reason, Sources: inspect.Names(f.sources), Replacements: f.Replacements})
+	verdict := disrupt.Check(ctx, p.cluster, p.Planner, disrupt.Flight{Reason: f.Reason, Sources: kube.Names(f.sources), Replacements: f.Replacements})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -174,7 +174,7 @@ func (p *pass) check(ctx context.Context, f *flight) (*batch, error) {
 	b := p.nextBatch(f, verdict.Place)
 	switch stalled := p.cluster.Now.Sub(f.advanced); {
 	case b != nil && f.refusal == "":
-	case p.mayOverride(f) && (stalled >= graceStall || lo.EveryBy(pods, func(pod *corev1.Pod) bool { return admission.Protected(pod, p.cluster.Now) })):
+	case p.mayOverride(f) && (stalled >= graceStall || lo.EveryBy(pods, func(pod *corev1.Pod) bool { return budget.Protected(pod, p.cluster.Now) })):
 		return nil, p.terminate(ctx, f, outcomeForced)
 	case stalled >= StallTimeout:
 		f.failure = fmt.Sprintf("no pod could be evicted for %.0f minutes: %s", StallTimeout.Minutes(), p.stallCause(f, pods[0]))
@@ -185,15 +185,15 @@ func (p *pass) check(ctx context.Context, f *flight) (*batch, error) {
 
 func (p *pass) stallCause(f *flight, pod *corev1.Pod) string {
 	if pdb := p.allowance.PDB(pod); f.refusal == "" && pdb != "" {
-		return fmt.Sprintf("PodDisruptionBudget %s keeps pod %s", pdb, inspect.PodKey(pod))
+		return fmt.Sprintf("PodDisruptionBudget %s keeps pod %s", pdb, kube.PodKey(pod))
 	}
-	return lo.CoalesceOrEmpty(f.refusal, "pod "+inspect.PodKey(pod)+" stays")
+	return lo.CoalesceOrEmpty(f.refusal, "pod "+kube.PodKey(pod)+" stays")
 }
 
 // mayOverride reports whether each source that still has pods must go, and has a
 // deadline for its drain.
 func (p *pass) mayOverride(f *flight) bool {
-	return admission.Retires(f.Reason) && lo.EveryBy(f.sources, func(claim *karpv1.NodeClaim) bool {
+	return budget.Retires(f.Reason) && lo.EveryBy(f.sources, func(claim *karpv1.NodeClaim) bool {
 		_, finite := claim.Spec.TerminationGracePeriod.Finite()
 		return finite || len(p.pods[claim.Status.NodeName]) == 0
 	})
@@ -202,12 +202,12 @@ func (p *pass) mayOverride(f *flight) bool {
 // hold rewrites the record of each source with a pod that has a new destination.
 func (p *pass) hold(ctx context.Context, f *flight, destinations map[string]string) error {
 	return each(ctx, f.sources, func(claim *karpv1.NodeClaim) error {
-		held := record.Holds([]*karpv1.NodeClaim{claim}, p.State.Pods.Get)
-		if lo.EveryBy(p.pods[claim.Status.NodeName], func(pod *corev1.Pod) bool { return held[inspect.PodKey(pod)] == destinations[inspect.PodKey(pod)] }) {
+		held := annotations.Holds([]*karpv1.NodeClaim{claim}, p.State.Pods.Get)
+		if lo.EveryBy(p.pods[claim.Status.NodeName], func(pod *corev1.Pod) bool { return held[kube.PodKey(pod)] == destinations[kube.PodKey(pod)] }) {
 			return nil
 		}
 		_, err := p.updateClaim(ctx, p.patchObject, claim, func(claim *karpv1.NodeClaim) {
-			record.SetMove(claim, p.recordFor(f.Move, claim, lo.Assign(held, destinations)))
+			annotations.SetMove(claim, p.recordFor(f.Move, claim, lo.Assign(held, destinations)))
 		})
 		return err
 	})

@@ -15,11 +15,11 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -37,7 +37,7 @@ type start struct {
 
 // Begin starts the plan's moves, which Advance then sees through. cluster is the
 // snapshot that was planned on. One move that cannot start stops no other.
-func (e *Executor) Begin(ctx context.Context, cluster *snapshot.Cluster, decided *plan.Plan) error {
+func (e *Executor) Begin(ctx context.Context, cluster *model.Cluster, decided *plan.Plan) error {
 	if len(decided.Moves) == 0 {
 		return nil
 	}
@@ -56,13 +56,13 @@ func (e *Executor) Begin(ctx context.Context, cluster *snapshot.Cluster, decided
 	var starts []*start
 	for _, move := range decided.Moves {
 		s := &start{forced: move.Forced, destinations: destinationsOf(move.Place)}
-		s.Move = record.Move{ID: rand.String(moveIDLength), Reason: move.Reason, Started: cluster.Now, HourlySaving: move.HourlySaving}
+		s.Move = annotations.Move{ID: rand.String(moveIDLength), Reason: move.Reason, Started: cluster.Now, HourlySaving: move.HourlySaving}
 		s.sources = lo.Map(move.Nodes, func(node string, _ int) *karpv1.NodeClaim { return byNode[node] })
 		// An open replacement may look free to go, but its own move still counts on it.
-		if slices.ContainsFunc(s.sources, func(claim *karpv1.NodeClaim) bool { return claim == nil || record.HeldFor(claim) != "" }) {
+		if slices.ContainsFunc(s.sources, func(claim *karpv1.NodeClaim) bool { return claim == nil || annotations.HeldFor(claim) != "" }) {
 			continue
 		}
-		s.Sources = inspect.Names(s.sources)
+		s.Sources = kube.Names(s.sources)
 		for _, name := range move.Launches {
 			launch := launches[name]
 			// Pods that are deleted along with their node get their places as in any drain.
@@ -91,10 +91,10 @@ func (e *Executor) begin(ctx context.Context, s *start) error {
 	for i, planned := range s.sources {
 		recorded, err := e.updateClaim(ctx, e.patchObject, planned, func(claim *karpv1.NodeClaim) {
 			if e.stillFree(&s.flight, planned, claim) {
-				record.SetMove(claim, e.recordFor(s.Move, claim, s.destinations))
+				annotations.SetMove(claim, e.recordFor(s.Move, claim, s.destinations))
 			}
 		})
-		if move, _ := record.MoveOf(recorded); err != nil || move.ID != s.ID {
+		if move, _ := annotations.MoveOf(recorded); err != nil || move.ID != s.ID {
 			log.FromContext(ctx).V(1).Info("dropped a move that could not be recorded", "NodeClaim", planned.Name)
 			return errors.Join(err, each(ctx, s.sources[:i], func(claim *karpv1.NodeClaim) error { return e.unmark(ctx, claim) }))
 		}
@@ -114,15 +114,15 @@ func (e *Executor) begin(ctx context.Context, s *start) error {
 // stillFree reports whether nothing has happened to a claim since the plan that
 // would have kept it out of the move. Its pods are judged by the move's checks.
 func (e *Executor) stillFree(f *flight, planned, claim *karpv1.NodeClaim) bool {
-	pool := e.State.Pools.Get(inspect.PoolName(claim))
-	if pool == nil || claim.UID != planned.UID || claim.DeletionTimestamp != nil || record.HasMove(claim) {
+	pool := e.State.Pools.Get(kube.PoolName(claim))
+	if pool == nil || claim.UID != planned.UID || claim.DeletionTimestamp != nil || annotations.HasMove(claim) {
 		return false
 	}
-	if admission.Consolidates(f.Reason) {
+	if budget.Consolidates(f.Reason) {
 		wait, _ := pool.Spec.Disruption.ConsolidateAfter.Finite()
 		return wait == 0 || claim.Status.LastPodEventTime.Equal(&planned.Status.LastPodEventTime)
 	}
-	return f.Reason != plan.ReasonDrifted || inspect.Reached(claim, karpv1.ConditionDrifted)
+	return f.Reason != plan.ReasonDrifted || kube.Reached(claim, karpv1.ConditionDrifted)
 }
 
 // force deletes the sources whether or not their replacements can be created.
@@ -148,10 +148,10 @@ func (e *Executor) createReplacements(ctx context.Context, s *start) error {
 }
 
 // recordFor returns the move's record for one source.
-func (e *Executor) recordFor(move record.Move, source *karpv1.NodeClaim, destinations map[string]string) record.Move {
+func (e *Executor) recordFor(move annotations.Move, source *karpv1.NodeClaim, destinations map[string]string) annotations.Move {
 	move.Place = map[string][]string{}
 	for _, pod := range e.State.PodsOn(source.Status.NodeName) {
-		key := inspect.PodKey(pod)
+		key := kube.PodKey(pod)
 		if to := destinations[key]; to != "" {
 			move.Place[to] = append(move.Place[to], key)
 		}

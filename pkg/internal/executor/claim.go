@@ -10,13 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/drifthash"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -41,8 +41,8 @@ func newClaim(name string, pool *karpv1.NodePool, launch plan.Launch, pods []*co
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name,
 			Labels: lo.Assign(template.Labels, launch.Labels, map[string]string{
-				karpv1.NodePoolLabelKey: pool.Name,
-				awsv1.NodeClassLabelKey: template.Spec.NodeClassRef.Name,
+				karpv1.NodePoolLabelKey:          pool.Name,
+				nodeclass.Cloud.Labels.NodeClass: template.Spec.NodeClassRef.Name,
 			}),
 			Annotations: lo.Assign(
 				lo.OmitBy(template.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, stowage.Domain+"/") }),
@@ -65,7 +65,7 @@ func newClaim(name string, pool *karpv1.NodePool, launch plan.Launch, pods []*co
 		},
 	}
 	drifthash.OfPool(pool).Apply(claim)
-	record.SetOfferings(claim, offerings)
+	annotations.SetOfferings(claim, offerings)
 	if len(launch.Subnets) > 0 {
 		claim.Annotations[stowage.SubnetsAnnotation] = strings.Join(launch.Subnets, ",")
 	}
@@ -75,7 +75,7 @@ func newClaim(name string, pool *karpv1.NodePool, launch plan.Launch, pods []*co
 	if len(launch.CapacityOverlays) > 0 {
 		claim.Annotations[karpv1alpha1.CapacityOverlayAppliedAnnotationKey] = "true"
 	}
-	record.SetPods(claim, pods)
+	annotations.SetPods(claim, pods)
 	return claim
 }
 

@@ -23,14 +23,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/buffer"
-	"github.com/stowage-sh/stowage/pkg/internal/events"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -49,7 +49,7 @@ type Executor struct {
 	Live   client.Reader
 	// Core is a client of the core API group, for evictions.
 	Core   rest.Interface
-	State  *state.State
+	State  *cache.State
 	Events *events.Recorder
 	Clock  clock.PassiveClock
 	// Planner holds the settings with which moves are planned and checked.
@@ -63,8 +63,8 @@ type Executor struct {
 }
 
 // namer returns a source of names for new claims of a pool.
-func namer(cluster *snapshot.Cluster) func(pool string) string {
-	taken := lo.Keyify(inspect.Names(cluster.NodeClaims))
+func namer(cluster *model.Cluster) func(pool string) string {
+	taken := lo.Keyify(kube.Names(cluster.NodeClaims))
 	return func(pool string) string {
 		for {
 			if name := claimName(pool, rand.String(nameSuffix)); !lo.HasKey(taken, name) {
@@ -77,7 +77,7 @@ func namer(cluster *snapshot.Cluster) func(pool string) string {
 
 // Execute creates the plan's claims, records its placements and tells the pods.
 // cluster is the snapshot that was planned on. One failed write stops no other.
-func (e *Executor) Execute(ctx context.Context, cluster *snapshot.Cluster, decided *plan.Plan) error {
+func (e *Executor) Execute(ctx context.Context, cluster *model.Cluster, decided *plan.Plan) error {
 	defer e.Events.Yield()()
 	pods := plannedPods(cluster, decided)
 	pools := lo.KeyBy(cluster.NodePools, func(pool *karpv1.NodePool) string { return pool.Name })
@@ -89,7 +89,7 @@ func (e *Executor) Execute(ctx context.Context, cluster *snapshot.Cluster, decid
 		name, pool, own := newName(launch.NodePool), pools[launch.NodePool], pods.get(launch.Pods)
 		writes = append(writes, func() error {
 			claim := newClaim(name, pool, launch, own)
-			record.SetBuffers(claim, lo.FilterMap(cluster.Buffers, func(b buffer.Buffer, _ int) (*corev1.Pod, bool) { return b.Pod, launch.Headroom[b.Name()] > 0 }))
+			annotations.SetBuffers(claim, lo.FilterMap(cluster.Buffers, func(b buffer.Buffer, _ int) (*corev1.Pod, bool) { return b.Pod, launch.Headroom[b.Name()] > 0 }))
 			return e.launch(ctx, claim, pool, launch, own)
 		})
 	}
@@ -103,7 +103,7 @@ func (e *Executor) Execute(ctx context.Context, cluster *snapshot.Cluster, decid
 		// The pods keep their place, since another node would most likely stall too.
 		if message := stallMessage(claims[placement.NodeClaim], cluster.Now); message != "" {
 			for _, pod := range pods.get(placement.Pods) {
-				if inspect.Pending(pod) {
+				if kube.Pending(pod) {
 					e.Events.Warning(pod, "FailedScheduling", message)
 				}
 			}
@@ -164,7 +164,7 @@ func (e *Executor) create(ctx context.Context, claim *karpv1.NodeClaim, reason s
 	if err != nil {
 		return nil, fmt.Errorf("creating NodeClaim %s: %w", claim.Name, err)
 	}
-	metrics.ClaimsCreated.WithLabelValues(reason, inspect.PoolName(claim), claim.Annotations[karpv1.MinValuesRelaxedAnnotationKey]).Inc()
+	metrics.ClaimsCreated.WithLabelValues(reason, kube.PoolName(claim), claim.Annotations[karpv1.MinValuesRelaxedAnnotationKey]).Inc()
 	return created, nil
 }
 
@@ -176,7 +176,7 @@ func refused(err error) bool {
 
 func (e *Executor) amend(ctx context.Context, claim *karpv1.NodeClaim, pods []*corev1.Pod) error {
 	amended := claim.DeepCopy()
-	record.SetPods(amended, pods)
+	annotations.SetPods(amended, pods)
 	switch err := e.Client.Patch(ctx, amended, client.MergeFrom(claim)); {
 	case err == nil:
 		e.State.Wrote(amended)
@@ -189,7 +189,7 @@ func (e *Executor) amend(ctx context.Context, claim *karpv1.NodeClaim, pods []*c
 
 func (e *Executor) nominate(pods []*corev1.Pod, target string) {
 	for _, pod := range pods {
-		if inspect.Pending(pod) {
+		if kube.Pending(pod) {
 			e.Events.Normal(pod, "Nominated", "Pod should schedule on "+target)
 		}
 	}
@@ -202,7 +202,7 @@ func (index podIndex) get(keys []string) []*corev1.Pod {
 }
 
 // plannedPods indexes the pods that a plan places or gives up on.
-func plannedPods(cluster *snapshot.Cluster, decided *plan.Plan) podIndex {
+func plannedPods(cluster *model.Cluster, decided *plan.Plan) podIndex {
 	named := map[string]bool{}
 	note := func(keys ...string) {
 		for _, key := range keys {
@@ -222,7 +222,7 @@ func plannedPods(cluster *snapshot.Cluster, decided *plan.Plan) podIndex {
 	index := podIndex{}
 	for _, pod := range cluster.Pods {
 		if named[pod.Name] {
-			index[inspect.PodKey(pod)] = pod
+			index[kube.PodKey(pod)] = pod
 		}
 	}
 	return index

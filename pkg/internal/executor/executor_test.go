@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -54,16 +54,16 @@ func placing(claim string, pods ...string) plan.Plan {
 
 var _ = DescribeTable("the records that a plan rewrites",
 	func(decided plan.Plan, want map[string][]string) {
-		cluster := &snapshot.Cluster{}
+		cluster := &model.Cluster{}
 		for _, name := range []string{"booting", "reserved", "open"} {
 			claim := &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: karpv1.NodeClaimStatus{ProviderID: name}}
 			node := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: name}}
 			if name == "booting" {
-				record.SetPods(claim, []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "b"}}})
+				annotations.SetPods(claim, []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "b"}}})
 			} else {
 				claim.Status.Conditions = []metav1.Condition{{Type: karpv1.ConditionInitialized, Status: metav1.ConditionTrue}}
 			}
-			reservation.SetStage(node, name, lo.Ternary(name == "open", reservation.Open, reservation.Tainted))
+			nomination.SetStage(node, name, lo.Ternary(name == "open", nomination.Open, nomination.Tainted))
 			cluster.NodeClaims, cluster.Nodes = append(cluster.NodeClaims, claim), append(cluster.Nodes, node)
 		}
 		Expect(lo.SliceToMap(amendments(cluster, &decided), func(a amendment) (string, []string) { return a.claim.Name, a.pods })).To(Equal(want))

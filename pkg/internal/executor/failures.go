@@ -14,11 +14,11 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/buffer"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/runaway"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -27,16 +27,16 @@ const bufferTrial = 20 * time.Minute
 
 // Failed notes on a claim's pool that its node has been of no use, and returns the
 // pool's record. cause completes "the last ...". It does not need the lock.
-func (e *Executor) Failed(ctx context.Context, claim *karpv1.NodeClaim, cause string) (failed runaway.Record, err error) {
+func (e *Executor) Failed(ctx context.Context, claim *karpv1.NodeClaim, cause string) (failed poolbackoff.Record, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		// The cache may not show the last failure yet. The chart allows a list, but no get.
 		var pools karpv1.NodePoolList
-		if err := e.Live.List(ctx, &pools, client.MatchingFields{"metadata.name": inspect.PoolName(claim)}); err != nil || len(pools.Items) != 1 {
+		if err := e.Live.List(ctx, &pools, client.MatchingFields{"metadata.name": kube.PoolName(claim)}); err != nil || len(pools.Items) != 1 {
 			return err
 		}
 		pool, now := &pools.Items[0], e.Clock.Now()
 		changed := pool.DeepCopy()
-		failed = runaway.Of(pool, now).With(claim, cause, now)
+		failed = poolbackoff.Of(pool, now).With(claim, cause, now)
 		failed.Store(changed)
 		return e.Client.Patch(ctx, changed, client.MergeFromWithOptions(pool, client.MergeFromWithOptimisticLock{}))
 	})
@@ -48,14 +48,14 @@ func (e *Executor) Failed(ctx context.Context, claim *karpv1.NodeClaim, cause st
 
 // withoutRunaways records the nodes that the plan gives up on, and drops the launches
 // that this puts into back-off. The next plan sees the back-off for itself.
-func (e *Executor) withoutRunaways(ctx context.Context, cluster *snapshot.Cluster, decided *plan.Plan) ([]plan.Launch, error) {
+func (e *Executor) withoutRunaways(ctx context.Context, cluster *model.Cluster, decided *plan.Plan) ([]plan.Launch, error) {
 	launches := slices.Clone(decided.Launch)
 	var errs []error
 	for _, dud := range append(duds(cluster, decided), e.bufferDuds(cluster, decided)...) {
 		failed, err := e.Failed(ctx, dud.claim, dud.cause)
 		errs = append(errs, err)
 		launches = slices.DeleteFunc(launches, func(l plan.Launch) bool {
-			return failed.Waiting(cluster.Now) && l.NodePool == inspect.PoolName(dud.claim) && failed.Covers(l.InstanceType, l.Zone)
+			return failed.Waiting(cluster.Now) && l.NodePool == kube.PoolName(dud.claim) && failed.Covers(l.InstanceType, l.Zone)
 		})
 	}
 	return launches, errors.Join(errs...)
@@ -68,7 +68,7 @@ type dud struct {
 
 // duds returns the nodes that have come up and will take none of their pods: each is
 // empty, the plan puts nothing on it, and a pod that had a place there needs a new one.
-func duds(cluster *snapshot.Cluster, decided *plan.Plan) []dud {
+func duds(cluster *model.Cluster, decided *plan.Plan) []dud {
 	homeless := lo.Keyify(append(lo.FlatMap(decided.Launch, func(l plan.Launch, _ int) []string { return l.Pods }),
 		lo.Map(decided.Unschedulable, func(u plan.Unschedulable, _ int) string { return u.Pod })...))
 	refused := map[string]*corev1.Pod{}
@@ -85,8 +85,8 @@ func duds(cluster *snapshot.Cluster, decided *plan.Plan) []dud {
 	}
 	inUse := map[string]bool{}
 	for _, pod := range cluster.Pods {
-		inUse[pod.Spec.NodeName] = inUse[pod.Spec.NodeName] || inspect.Workload(pod)
-		if key := inspect.PodKey(pod); lo.HasKey(homeless, key) && lo.HasKey(refused, cluster.Assignments[key]) {
+		inUse[pod.Spec.NodeName] = inUse[pod.Spec.NodeName] || kube.Workload(pod)
+		if key := kube.PodKey(pod); lo.HasKey(homeless, key) && lo.HasKey(refused, cluster.Assignments[key]) {
 			refused[cluster.Assignments[key]] = pod
 		}
 	}
@@ -105,7 +105,7 @@ func duds(cluster *snapshot.Cluster, decided *plan.Plan) []dud {
 
 // bufferDuds returns the nodes that have come up for a buffer that is to get yet another,
 // although they are empty and have no room for its pod.
-func (e *Executor) bufferDuds(cluster *snapshot.Cluster, decided *plan.Plan) (found []dud) {
+func (e *Executor) bufferDuds(cluster *model.Cluster, decided *plan.Plan) (found []dud) {
 	short := lo.Filter(cluster.Buffers, func(b buffer.Buffer, _ int) bool {
 		return slices.ContainsFunc(decided.Buffers, func(planned plan.Buffer) bool { return planned.Name == b.Name() && planned.Launching > 0 })
 	})
@@ -120,9 +120,9 @@ func (e *Executor) bufferDuds(cluster *snapshot.Cluster, decided *plan.Plan) (fo
 			continue
 		}
 		node := e.nodeOf(claim)
-		b, wanted := lo.Find(short, func(b buffer.Buffer) bool { return record.MeantFor(claim, b.Pod) })
+		b, wanted := lo.Find(short, func(b buffer.Buffer) bool { return annotations.MeantFor(claim, b.Pod) })
 		if wanted && node != nil && !lo.HasKey(useful, node.Name) && !lo.HasKey(useful, claim.Name) && !cluster.Leaving[claim.Name] && !e.State.Leaving(node.Name) &&
-			!slices.ContainsFunc(e.State.PodsOn(node.Name), inspect.Workload) {
+			!slices.ContainsFunc(e.State.PodsOn(node.Name), kube.Workload) {
 			found = append(found, dud{claim, whyRefused(claim, node, b.Pod)})
 		}
 	}
@@ -131,8 +131,8 @@ func (e *Executor) bufferDuds(cluster *snapshot.Cluster, decided *plan.Plan) (fo
 
 func whyRefused(claim *karpv1.NodeClaim, node *corev1.Node, pod *corev1.Pod) string {
 	for _, taint := range node.Spec.Taints {
-		passing := inspect.BootTaint(claim, taint) || taint.Key == stowage.ReservedTaintKey || taint.Key == corev1.TaintNodeUnschedulable
-		if !passing && taint.Effect != corev1.TaintEffectPreferNoSchedule && !inspect.Tolerates(&pod.Spec, taint) {
+		passing := kube.BootTaint(claim, taint) || taint.Key == stowage.ReservedTaintKey || taint.Key == corev1.TaintNodeUnschedulable
+		if !passing && taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.Tolerates(&pod.Spec, taint) {
 			return "had the undeclared taint " + taint.Key
 		}
 	}

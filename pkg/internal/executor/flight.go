@@ -17,11 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -34,7 +34,7 @@ const (
 
 // flight is a move that has begun, as a snapshot shows it.
 type flight struct {
-	record.Move
+	annotations.Move
 	*progress
 	// sources and replacements leave out the claims that are being deleted, or gone.
 	sources, replacements []*karpv1.NodeClaim
@@ -69,14 +69,14 @@ func (e *Executor) progressOf(id string) *progress {
 }
 
 // flights returns the moves that still have a source to remove, oldest check first.
-func (e *Executor) flights(cluster *snapshot.Cluster) []*flight {
+func (e *Executor) flights(cluster *model.Cluster) []*flight {
 	staying, byID := map[string]*karpv1.NodeClaim{}, map[string]*flight{}
 	for _, claim := range cluster.NodeClaims {
 		if claim.DeletionTimestamp != nil {
 			continue
 		}
 		staying[claim.Name] = claim
-		if move, found := record.MoveOf(claim); found {
+		if move, found := annotations.MoveOf(claim); found {
 			if byID[move.ID] == nil {
 				byID[move.ID] = &flight{Move: move, progress: e.progressOf(move.ID)}
 			}
@@ -140,7 +140,7 @@ func (e *Executor) terminate(ctx context.Context, f *flight, outcome string) err
 			return err
 		}
 		e.tell(e.Events.Normal, claim, "DisruptionTerminating", "Disrupting: "+f.summary())
-		metrics.ClaimsDisrupted.WithLabelValues(strings.ToLower(f.Reason), inspect.PoolName(claim), claim.Labels[karpv1.CapacityTypeLabelKey]).Inc()
+		metrics.ClaimsDisrupted.WithLabelValues(strings.ToLower(f.Reason), kube.PoolName(claim), claim.Labels[karpv1.CapacityTypeLabelKey]).Inc()
 		return nil
 	})
 	if err == nil {
@@ -164,7 +164,7 @@ func (e *Executor) rollBack(ctx context.Context, f *flight) error {
 		e.Rests.Add(claim.Status.NodeName, f.failure, e.Clock.Now())
 	}
 	return each(ctx, f.replacements, func(claim *karpv1.NodeClaim) error {
-		if record.HeldFor(claim) != f.ID || claim.UID == "" {
+		if annotations.HeldFor(claim) != f.ID || claim.UID == "" {
 			return nil
 		}
 		return e.discard(ctx, claim)
@@ -173,24 +173,24 @@ func (e *Executor) rollBack(ctx context.Context, f *flight) error {
 
 // sweep removes the marks and replacements that belong to no move in flight,
 // such as those that Karpenter or a leader that died has left.
-func (e *Executor) sweep(ctx context.Context, cluster *snapshot.Cluster) error {
+func (e *Executor) sweep(ctx context.Context, cluster *model.Cluster) error {
 	inFlight, ending := map[string]bool{}, map[string]bool{}
 	var others []*karpv1.NodeClaim
 	for _, claim := range cluster.NodeClaims {
-		switch move, found := record.MoveOf(claim); {
+		switch move, found := annotations.MoveOf(claim); {
 		case found && claim.DeletionTimestamp != nil:
 			ending[move.ID] = true
 		case found:
 			inFlight[move.ID] = true
-		case claim.DeletionTimestamp == nil && claim.UID != "" && (e.marked(claim) || record.HeldFor(claim) != ""):
+		case claim.DeletionTimestamp == nil && claim.UID != "" && (e.marked(claim) || annotations.HeldFor(claim) != ""):
 			others = append(others, claim)
 		}
 	}
 	return each(ctx, others, func(claim *karpv1.NodeClaim) error {
-		switch id := record.HeldFor(claim); {
+		switch id := annotations.HeldFor(claim); {
 		case id == "":
 			return e.unmark(ctx, claim)
-		case inFlight[id] || id == record.Rebalancing:
+		case inFlight[id] || id == annotations.Rebalancing:
 			return nil
 		case ending[id]:
 			// Someone deleted the sources, whose pods still need the room.
@@ -203,7 +203,7 @@ func (e *Executor) sweep(ctx context.Context, cluster *snapshot.Cluster) error {
 // Reclaim rolls back each consolidation that has evicted a pod whose successor
 // the plan would launch a node for: the source is there to take it back. If it
 // returns true, the plan is out of date.
-func (e *Executor) Reclaim(ctx context.Context, cluster *snapshot.Cluster, decided *plan.Plan) (bool, error) {
+func (e *Executor) Reclaim(ctx context.Context, cluster *model.Cluster, decided *plan.Plan) (bool, error) {
 	if len(decided.Launch) == 0 || len(cluster.Leaving) == 0 {
 		return false, nil
 	}
@@ -212,9 +212,9 @@ func (e *Executor) Reclaim(ctx context.Context, cluster *snapshot.Cluster, decid
 	reclaimed := false
 	var errs []error
 	for _, f := range e.flights(cluster) {
-		pod, found := lo.Find(homeless, func(pod *corev1.Pod) bool { return inspect.Pending(pod) && f.owners[inspect.Owner(pod)] })
-		if found && admission.Consolidates(f.Reason) && f.failure == "" {
-			reclaimed, f.failure = true, fmt.Sprintf("pod %s would need a new node", inspect.PodKey(pod))
+		pod, found := lo.Find(homeless, func(pod *corev1.Pod) bool { return kube.Pending(pod) && f.owners[kube.Owner(pod)] })
+		if found && budget.Consolidates(f.Reason) && f.failure == "" {
+			reclaimed, f.failure = true, fmt.Sprintf("pod %s would need a new node", kube.PodKey(pod))
 			errs = append(errs, e.rollBack(ctx, f))
 		}
 	}

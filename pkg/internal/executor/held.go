@@ -12,9 +12,9 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -31,12 +31,12 @@ type holding struct {
 }
 
 func causesOf(transfers []transfer) []cause {
-	return lo.UniqMap(transfers, func(t transfer, _ int) cause { return cause{inspect.Owner(t.pod), t.strategy()} })
+	return lo.UniqMap(transfers, func(t transfer, _ int) cause { return cause{kube.Owner(t.pod), t.strategy()} })
 }
 
-func heldClaims(cluster *snapshot.Cluster) []*karpv1.NodeClaim {
+func heldClaims(cluster *model.Cluster) []*karpv1.NodeClaim {
 	return lo.Filter(cluster.NodeClaims, func(claim *karpv1.NodeClaim, _ int) bool {
-		return record.HeldFor(claim) == record.Rebalancing && claim.DeletionTimestamp == nil && claim.UID != ""
+		return annotations.HeldFor(claim) == annotations.Rebalancing && claim.DeletionTimestamp == nil && claim.UID != ""
 	})
 }
 
@@ -46,7 +46,7 @@ func (t transfer) seeks(claim *karpv1.NodeClaim) bool {
 
 // launch creates the claims that transfers wait for. It passes over those of a cause
 // whose last new node stands unused, as the next would most likely fare the same.
-func (r *Rebalancer) launch(ctx context.Context, cluster *snapshot.Cluster, decided *plan.Plan, transfers []transfer) error {
+func (r *Rebalancer) launch(ctx context.Context, cluster *model.Cluster, decided *plan.Plan, transfers []transfer) error {
 	var doubted []cause
 	for _, h := range r.held {
 		if h.idle && !h.opened {
@@ -59,12 +59,12 @@ func (r *Rebalancer) launch(ctx context.Context, cluster *snapshot.Cluster, deci
 	for _, launch := range decided.Launch {
 		if causes := causesOf(byDestination[launch.Name]); len(lo.Without(causes, doubted...)) > 0 {
 			claim := newClaim(newName(launch.NodePool), pools[launch.NodePool], launch, nil)
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, stowage.ReplacementAnnotation, record.Rebalancing)
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, stowage.ReplacementAnnotation, annotations.Rebalancing)
 			claims, r.held[claim.Name] = append(claims, claim), &holding{causes: causes, wanted: cluster.Now}
 		}
 	}
 	return each(ctx, claims, func(claim *karpv1.NodeClaim) error {
-		return r.createFor(ctx, claim, record.Rebalancing, fmt.Sprintf("Launching for pods that %s moves", r.held[claim.Name].causes[0].strategy))
+		return r.createFor(ctx, claim, annotations.Rebalancing, fmt.Sprintf("Launching for pods that %s moves", r.held[claim.Name].causes[0].strategy))
 	})
 }
 
@@ -79,7 +79,7 @@ func (e *Executor) createFor(ctx context.Context, claim *karpv1.NodeClaim, reaso
 
 // tend gives up the held claims that have served, or have no use. Each becomes an
 // ordinary node if it has pods, and is deleted if not.
-func (r *Rebalancer) tend(ctx context.Context, cluster *snapshot.Cluster, transfers []transfer) error {
+func (r *Rebalancer) tend(ctx context.Context, cluster *model.Cluster, transfers []transfer) error {
 	known := r.held
 	r.held = map[string]*holding{}
 	var spent []*karpv1.NodeClaim
@@ -110,7 +110,7 @@ func (r *Rebalancer) tend(ctx context.Context, cluster *snapshot.Cluster, transf
 
 // openOne opens the first held node that is ready for a waiting transfer. One at a
 // time keeps kube-scheduler from scattering the pods that were packed onto each.
-func (r *Rebalancer) openOne(ctx context.Context, cluster *snapshot.Cluster, waiting []transfer) (bool, error) {
+func (r *Rebalancer) openOne(ctx context.Context, cluster *model.Cluster, waiting []transfer) (bool, error) {
 	claims := heldClaims(cluster)
 	for _, t := range waiting {
 		if claim, found := lo.Find(claims, t.seeks); found && r.ready(claim) && r.held[claim.Name] != nil {

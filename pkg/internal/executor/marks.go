@@ -19,10 +19,10 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/drain"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 )
 
 // each calls do for every item, several at a time. One failure stops no other.
@@ -116,7 +116,7 @@ func (e *Executor) nodeOf(claim *karpv1.NodeClaim) *corev1.Node {
 }
 
 func tainted(node *corev1.Node) bool {
-	return node != nil && inspect.HasTaint(node.Spec.Taints, drain.Taint)
+	return node != nil && kube.HasTaint(node.Spec.Taints, drain.Taint)
 }
 
 // mark shows that a claim is on its way out, and keeps new pods off its node.
@@ -137,7 +137,7 @@ func (e *Executor) mark(ctx context.Context, claim *karpv1.NodeClaim, reason str
 // marked reports whether a claim or its node bears any sign of a move's source.
 func (e *Executor) marked(claim *karpv1.NodeClaim) bool {
 	node := e.nodeOf(claim)
-	return record.HasMove(claim) || inspect.Reached(claim, karpv1.ConditionDisruptionReason) || tainted(node) && node.DeletionTimestamp == nil
+	return annotations.HasMove(claim) || kube.Reached(claim, karpv1.ConditionDisruptionReason) || tainted(node) && node.DeletionTimestamp == nil
 }
 
 // unmark returns a source to service. The record goes last, so that the node
@@ -145,7 +145,7 @@ func (e *Executor) marked(claim *karpv1.NodeClaim) bool {
 func (e *Executor) unmark(ctx context.Context, claim *karpv1.NodeClaim) error {
 	err := e.updateNode(ctx, claim, func(node *corev1.Node) {
 		if node.DeletionTimestamp == nil {
-			inspect.SetTaint(node, drain.Taint, false)
+			kube.SetTaint(node, drain.Taint, false)
 		}
 	})
 	if err != nil {
@@ -163,7 +163,7 @@ func (e *Executor) unmark(ctx context.Context, claim *karpv1.NodeClaim) error {
 
 // setOpen opens a replacement to any pod, or closes it again.
 func (e *Executor) setOpen(ctx context.Context, claim *karpv1.NodeClaim, open bool) error {
-	if !e.Reserve || !reservation.Wanted(claim) {
+	if !e.Reserve || !nomination.Wanted(claim) {
 		return nil
 	}
 	node, err := e.liveNode(ctx, claim)
@@ -171,8 +171,8 @@ func (e *Executor) setOpen(ctx context.Context, claim *karpv1.NodeClaim, open bo
 		return cmp.Or(err, fmt.Errorf("the Node of NodeClaim %s is gone", claim.Name))
 	}
 	_, err = update(ctx, e.Live, e.patchObject, node, func(node *corev1.Node) {
-		if stage := lo.Ternary(open, reservation.Open, reservation.Tainted); !node.Spec.Unschedulable && reservation.StageOf(node) != stage {
-			reservation.SetStage(node, claim.Name, stage)
+		if stage := lo.Ternary(open, nomination.Open, nomination.Tainted); !node.Spec.Unschedulable && nomination.StageOf(node) != stage {
+			nomination.SetStage(node, claim.Name, stage)
 		}
 	})
 	return err
@@ -197,10 +197,10 @@ func (e *Executor) discard(ctx context.Context, claim *karpv1.NodeClaim) error {
 		return err
 	}
 	budgeted := false
-	if pool := e.State.Pools.Get(inspect.PoolName(claim)); pool != nil && node != nil && node.Labels[karpv1.InitializedLabelKey] == "true" {
+	if pool := e.State.Pools.Get(kube.PoolName(claim)); pool != nil && node != nil && node.Labels[karpv1.InitializedLabelKey] == "true" {
 		_, budgeted = pool.Spec.Disruption.ConsolidateAfter.Finite()
 	}
-	if budgeted || record.HasPods(claim) || slices.ContainsFunc(pods, inspect.Workload) {
+	if budgeted || annotations.HasPods(claim) || slices.ContainsFunc(pods, kube.Workload) {
 		return e.release(ctx, claim)
 	}
 	return e.deleteClaim(ctx, claim)

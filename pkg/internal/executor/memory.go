@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 // memory keeps rebalancing from repeating what did not work. The zero value is ready to use.
@@ -24,7 +24,7 @@ type memory struct {
 // cause is what one strategy wants for one owner's pods.
 type cause struct {
 	owner    types.UID
-	strategy policy.Strategy
+	strategy descheduler.Strategy
 }
 
 func (c cause) key() string { return string(c.owner) + "/" + string(c.strategy) }
@@ -66,9 +66,9 @@ func (m *memory) moved(evicted, successors []*corev1.Pod, now time.Time) {
 	}
 }
 
-func (m *memory) resting(pod *corev1.Pod, strategy policy.Strategy, now time.Time) bool {
+func (m *memory) resting(pod *corev1.Pod, strategy descheduler.Strategy, now time.Time) bool {
 	if m.rests.Cause(string(pod.UID), now) != "" {
 		return true
 	}
-	return !strategy.CleansUp() && (now.Before(m.lineages[pod.UID].until()) || m.rests.Cause(cause{inspect.Owner(pod), strategy}.key(), now) != "")
+	return !strategy.CleansUp() && (now.Before(m.lineages[pod.UID].until()) || m.rests.Cause(cause{kube.Owner(pod), strategy}.key(), now) != "")
 }

@@ -14,13 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/drain"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -29,7 +29,7 @@ import (
 type Rebalancer struct {
 	*Executor
 	// Evicted counts towards the policy's caps, until the caller resets it.
-	Evicted admission.Tally
+	Evicted budget.Tally
 
 	memory  memory
 	awaited []*departure
@@ -44,11 +44,11 @@ type transfer struct {
 	pod *corev1.Pod
 }
 
-func (t transfer) strategy() policy.Strategy { return policy.Strategy(t.Reason) }
+func (t transfer) strategy() descheduler.Strategy { return descheduler.Strategy(t.Reason) }
 
 // Phrase says where an eviction sends its pod, and why.
 func Phrase(e plan.Eviction) string {
-	if policy.Strategy(e.Reason).CleansUp() {
+	if descheduler.Strategy(e.Reason).CleansUp() {
 		return fmt.Sprintf("by %s from node %s, as %s", e.Reason, e.From, e.Detail)
 	}
 	return fmt.Sprintf("by %s to move to node %s, as %s", e.Reason, e.To, e.Detail)
@@ -58,7 +58,7 @@ func Phrase(e plan.Eviction) string {
 // those whose destination is open. rules may be nil if there are no evictions. It is
 // not to be called while Landing is true. It reports whether it changed anything
 // that calls for another round at once.
-func (r *Rebalancer) Rebalance(ctx context.Context, cluster *snapshot.Cluster, decided *plan.Plan, rules *policy.Policy) (bool, error) {
+func (r *Rebalancer) Rebalance(ctx context.Context, cluster *model.Cluster, decided *plan.Plan, rules *descheduler.Policy) (bool, error) {
 	transfers := r.stillDue(cluster, decided.Evict)
 	r.noteClosed(cluster.Nodes)
 	errs := []error{r.tend(ctx, cluster, transfers), r.launch(ctx, cluster, decided, transfers)}
@@ -74,7 +74,7 @@ func (r *Rebalancer) Rebalance(ctx context.Context, cluster *snapshot.Cluster, d
 
 // stillDue leaves out the evictions whose pod has left, been replaced or been
 // protected while the plan was made.
-func (r *Rebalancer) stillDue(cluster *snapshot.Cluster, evictions []plan.Eviction) []transfer {
+func (r *Rebalancer) stillDue(cluster *model.Cluster, evictions []plan.Eviction) []transfer {
 	if len(evictions) == 0 {
 		return nil
 	}
@@ -84,17 +84,17 @@ func (r *Rebalancer) stillDue(cluster *snapshot.Cluster, evictions []plan.Evicti
 		if pod == nil || node == nil || planned[pod.UID] == nil || pod.DeletionTimestamp != nil {
 			return transfer{}, false
 		}
-		if inspect.Finished(pod) {
-			return transfer{eviction, pod}, inspect.Finished(planned[pod.UID])
+		if kube.Finished(pod) {
+			return transfer{eviction, pod}, kube.Finished(planned[pod.UID])
 		}
-		return transfer{eviction, pod}, !admission.Protected(pod, r.Clock.Now()) && node.Annotations[karpv1.DoNotDisruptAnnotationKey] != "true"
+		return transfer{eviction, pod}, !budget.Protected(pod, r.Clock.Now()) && node.Annotations[karpv1.DoNotDisruptAnnotationKey] != "true"
 	})
 }
 
 // receives reports whether a node can take a successor now.
 func (r *Rebalancer) receives(name string) bool {
 	node := r.State.Nodes.Get(name)
-	return node != nil && inspect.Ready(node) && !node.Spec.Unschedulable && reservation.StageOf(node) == reservation.Open && !r.State.Leaving(name)
+	return node != nil && kube.Ready(node) && !node.Spec.Unschedulable && nomination.StageOf(node) == nomination.Open && !r.State.Leaving(name)
 }
 
 // nextWave returns the transfers that can go together now, and the first of each
@@ -109,7 +109,7 @@ func (r *Rebalancer) nextWave(transfers []transfer, allowance drain.Allowance) (
 		}
 	}
 	for _, t := range transfers {
-		owner, steered := inspect.Owner(t.pod), !t.strategy().CleansUp()
+		owner, steered := kube.Owner(t.pod), !t.strategy().CleansUp()
 		switch {
 		case steered && stalled[owner]:
 			continue
@@ -130,7 +130,7 @@ func (r *Rebalancer) nextWave(transfers []transfer, allowance drain.Allowance) (
 	return next, waiting
 }
 
-func (r *Rebalancer) evict(ctx context.Context, transfers []transfer, allowance drain.Allowance, rules *policy.Policy) error {
+func (r *Rebalancer) evict(ctx context.Context, transfers []transfer, allowance drain.Allowance, rules *descheduler.Policy) error {
 	avoided := lo.Uniq(lo.FlatMap(transfers, func(t transfer, _ int) []string { return t.Avoid }))
 	failed, err := r.closeNodes(ctx, avoided)
 	transfers = slices.DeleteFunc(transfers, func(t transfer) bool {
@@ -155,14 +155,14 @@ func (r *Rebalancer) evict(ctx context.Context, transfers []transfer, allowance 
 			gone = append(gone, t)
 		}
 	})
-	gone = slices.DeleteFunc(gone, func(t transfer) bool { return inspect.Finished(t.pod) })
+	gone = slices.DeleteFunc(gone, func(t transfer) bool { return kube.Finished(t.pod) })
 	w.evicted = lo.Map(gone, func(t transfer, _ int) *corev1.Pod { return t.pod })
 	r.await(gone, w.earlier, rules)
 	r.start(w)
 	return err
 }
 
-func (r *Rebalancer) note(ctx context.Context, t transfer, err error, rules *policy.Policy) {
+func (r *Rebalancer) note(ctx context.Context, t transfer, err error, rules *descheduler.Policy) {
 	count := func(result string) {
 		metrics.PodsEvicted.WithLabelValues(result, t.Reason, t.Profile, t.pod.Namespace, t.From).Inc()
 	}
@@ -184,11 +184,11 @@ func (r *Rebalancer) note(ctx context.Context, t transfer, err error, rules *pol
 
 // Resting reports whether a strategy is to leave a pod alone for now. While successors
 // are missing, their peers look worse placed than they are, but a taint is still a taint.
-func (r *Rebalancer) Resting(pod *corev1.Pod, strategy policy.Strategy) bool {
-	owner := inspect.Owner(pod)
+func (r *Rebalancer) Resting(pod *corev1.Pod, strategy descheduler.Strategy) bool {
+	owner := kube.Owner(pod)
 	return r.memory.resting(pod, strategy, r.Clock.Now()) ||
 		!strategy.CleansUp() && slices.ContainsFunc(r.awaited, func(d *departure) bool {
-			return d.owner == owner && (!d.late || strategy != policy.NodeTaints)
+			return d.owner == owner && (!d.late || strategy != descheduler.NodeTaints)
 		})
 }
 

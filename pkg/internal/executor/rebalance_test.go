@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	clocktesting "k8s.io/utils/clock/testing"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -27,13 +27,14 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/events"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -46,15 +47,15 @@ func valueOf(counter prometheus.Counter) float64 {
 // The API server has no scheduler or controllers, so each spec plays their parts. An
 // evicted pod stays, as terminating.
 var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
-	const spread = policy.TopologySpread
+	const spread = descheduler.TopologySpread
 	var (
-		ctx    = context.Background()
-		kube   client.Client
-		core   *corev1client.CoreV1Client
-		cached *state.State
-		clk    *clocktesting.FakeClock
-		r      *Rebalancer
-		pdbs   []*policyv1.PodDisruptionBudget
+		ctx       = context.Background()
+		apiClient client.Client
+		core      *corev1client.CoreV1Client
+		cached    *cache.State
+		clk       *clocktesting.FakeClock
+		r         *Rebalancer
+		pdbs      []*policyv1.PodDisruptionBudget
 	)
 
 	BeforeAll(func() {
@@ -69,10 +70,10 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		DeferCleanup(server.Stop)
 		kinds := runtime.NewScheme()
 		Expect(errors.Join(scheme.AddToScheme(kinds), karpv1.AddToScheme(kinds), awsv1.AddToScheme(kinds))).To(Succeed())
-		kube, core = lo.Must(client.New(config, client.Options{Scheme: kinds})), corev1client.NewForConfigOrDie(config)
-		informers := lo.Must(cache.New(config, cache.Options{Scheme: kinds}))
+		apiClient, core = lo.Must(client.New(config, client.Options{Scheme: kinds})), corev1client.NewForConfigOrDie(config)
+		informers := lo.Must(ctrlcache.New(config, ctrlcache.Options{Scheme: kinds}))
 		clk = clocktesting.NewFakeClock(time.Now())
-		cached = lo.Must(state.New(ctx, informers, kube, clk, state.Gates{}))
+		cached = lo.Must(cache.New(ctx, informers, apiClient, nodeclass.Cloud, clk, cache.Gates{}))
 		running, stop := context.WithCancel(context.Background())
 		DeferCleanup(stop)
 		go func() { _ = informers.Start(running) }()
@@ -85,7 +86,7 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		var pods corev1.PodList
 		var nodes corev1.NodeList
 		var claims karpv1.NodeClaimList
-		Expect(errors.Join(kube.List(ctx, &pods), kube.List(ctx, &nodes), kube.List(ctx, &claims))).To(Succeed())
+		Expect(errors.Join(apiClient.List(ctx, &pods), apiClient.List(ctx, &nodes), apiClient.List(ctx, &claims))).To(Succeed())
 		Eventually(func() []string { return versions(cached.Pods.List(), cached.Nodes.List(), cached.Claims.List()) }).
 			Should(ConsistOf(versions(lo.ToSlicePtr(pods.Items), lo.ToSlicePtr(nodes.Items), lo.ToSlicePtr(claims.Items))))
 	}
@@ -94,26 +95,26 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		p := plantest.Pod(name, plantest.On(node), plantest.Labelled("app", owner))
 		p.Spec.Containers[0].Image, p.Spec.TerminationGracePeriodSeconds = "app", new(int64(600))
 		p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: owner, UID: types.UID(owner), Controller: new(true)}}
-		Expect(kube.Create(ctx, p)).To(Succeed())
+		Expect(apiClient.Create(ctx, p)).To(Succeed())
 		p.Status.Phase, p.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-		Expect(kube.Status().Update(ctx, p)).To(Succeed())
+		Expect(apiClient.Status().Update(ctx, p)).To(Succeed())
 		return p
 	}
 	replica := func(name, owner, node string) *corev1.Pod { return pod(name, "ReplicaSet", owner, node) }
 	move := func(p *corev1.Pod, to string, avoid ...string) plan.Eviction {
-		return plan.Eviction{Pod: inspect.PodKey(p), Reason: string(spread), Profile: "main", From: p.Spec.NodeName, To: to, Avoid: avoid}
+		return plan.Eviction{Pod: kube.PodKey(p), Reason: string(spread), Profile: "main", From: p.Spec.NodeName, To: to, Avoid: avoid}
 	}
-	view := func() *snapshot.Cluster {
+	view := func() *model.Cluster {
 		caughtUp()
 		pool := plantest.Pool("general")
 		pool.UID, pool.Spec.Template.Spec.NodeClassRef.Group, pool.Spec.Template.Spec.NodeClassRef.Kind = "general", "karpenter.k8s.aws", "EC2NodeClass"
-		return &snapshot.Cluster{
+		return &model.Cluster{Cloud: nodeclass.Cloud,
 			Now: clk.Now(), Pods: cached.Pods.List(), Nodes: cached.Nodes.List(), NodeClaims: cached.Claims.List(), NodePools: []*karpv1.NodePool{pool}, PDBs: pdbs,
 		}
 	}
-	carryOut := func(cluster *snapshot.Cluster, decided plan.Plan) {
+	carryOut := func(cluster *model.Cluster, decided plan.Plan) {
 		GinkgoHelper()
-		Expect(r.Rebalance(ctx, cluster, &decided, &policy.Policy{})).Error().NotTo(HaveOccurred())
+		Expect(r.Rebalance(ctx, cluster, &decided, &descheduler.Policy{})).Error().NotTo(HaveOccurred())
 		caughtUp()
 	}
 	round := func(evictions ...plan.Eviction) { GinkgoHelper(); carryOut(view(), plan.Plan{Evict: evictions}) }
@@ -131,19 +132,19 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 	}
 	closed := func() []string {
 		return lo.FilterMap(cached.Nodes.List(), func(n *corev1.Node, _ int) (string, bool) {
-			return n.Name, inspect.HasTaint(n.Spec.Taints, rebalancingTaint)
+			return n.Name, kube.HasTaint(n.Spec.Taints, rebalancingTaint)
 		})
 	}
 	newLeader := func() {
-		r = &Rebalancer{Executor: &Executor{Client: kube, Live: kube, Core: core.RESTClient(), State: cached, Events: events.NewRecorder(kube, clk), Clock: clk}}
+		r = &Rebalancer{Executor: &Executor{Client: apiClient, Live: apiClient, Core: core.RESTClient(), State: cached, Events: events.NewRecorder(apiClient, clk), Clock: clk}}
 	}
 
 	BeforeEach(func() {
 		inDefault := client.InNamespace("default")
-		Expect(errors.Join(kube.DeleteAllOf(ctx, &policyv1.PodDisruptionBudget{}, inDefault), kube.DeleteAllOf(ctx, &corev1.Node{}),
-			kube.DeleteAllOf(ctx, &corev1.Pod{}, inDefault, client.GracePeriodSeconds(0)))).To(Succeed())
+		Expect(errors.Join(apiClient.DeleteAllOf(ctx, &policyv1.PodDisruptionBudget{}, inDefault), apiClient.DeleteAllOf(ctx, &corev1.Node{}),
+			apiClient.DeleteAllOf(ctx, &corev1.Pod{}, inDefault, client.GracePeriodSeconds(0)))).To(Succeed())
 		for _, name := range []string{"a", "b", "c"} {
-			Expect(kube.Create(ctx, plantest.Node(name, nil, "m5.large", plantest.A))).To(Succeed())
+			Expect(apiClient.Create(ctx, plantest.Node(name, nil, "m5.large", plantest.A))).To(Succeed())
 		}
 		pdbs = nil
 		metrics.PodsEvicted.Reset()
@@ -166,14 +167,14 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 	})
 
 	It("backs off for twice as long each time that a successor goes astray", func() {
-		peer, other := replica("peer", "web", "a"), replica("other", "api", "a")
+		peer, other := replica("peer", "web", "a"), replica("other", "apiClient", "a")
 		for _, rest := range []time.Duration{30 * time.Second, time.Minute} {
 			round(move(replica("web-"+rest.String(), "web", "a"), "b"))
 			replica("successor-"+rest.String(), "web", "a")
 			steerAfter(0)
 			clk.Step(rest - time.Second)
 			Expect(r.Resting(peer, spread)).To(BeTrue())
-			Expect(r.Resting(peer, policy.NodeTaints) || r.Resting(other, spread)).To(BeFalse())
+			Expect(r.Resting(peer, descheduler.NodeTaints) || r.Resting(other, spread)).To(BeFalse())
 			clk.Step(time.Second)
 			Expect(r.Resting(peer, spread)).To(BeFalse())
 		}
@@ -187,9 +188,9 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		round(move(second, "c"))
 		third := replica("third", "web", "c")
 		steerAfter(0)
-		Expect(r.Resting(third, policy.NodeTaints)).To(BeTrue())
+		Expect(r.Resting(third, descheduler.NodeTaints)).To(BeTrue())
 		clk.Step(30 * time.Second)
-		Expect(r.Resting(third, policy.NodeTaints)).To(BeFalse())
+		Expect(r.Resting(third, descheduler.NodeTaints)).To(BeFalse())
 	})
 
 	It("opens the nodes if a successor is slow to come, but still waits for it and judges it", func() {
@@ -197,7 +198,7 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		round(move(pod("db-0", "StatefulSet", "db", "a"), "b", "a"))
 		steerAfter(longestSteer)
 		Expect(closed()).To(BeEmpty())
-		Expect(r.Steering() || r.Resting(peer, policy.NodeTaints)).To(BeFalse())
+		Expect(r.Steering() || r.Resting(peer, descheduler.NodeTaints)).To(BeFalse())
 		Expect(r.Resting(peer, spread)).To(BeTrue())
 
 		pod("db-0-again", "StatefulSet", "db", "a")
@@ -216,12 +217,12 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 	It("rests a pod whose eviction is refused, evicts the others, and counts both", func() {
 		guarded, free := replica("guarded", "guarded", "a"), replica("free", "free", "a")
 		budget := plantest.PDB("guarded", "guarded", 0)
-		Expect(kube.Create(ctx, budget)).To(Succeed())
+		Expect(apiClient.Create(ctx, budget)).To(Succeed())
 		round(move(guarded, "b", "c"), move(free, "b"))
 		steerAfter(0)
 		Expect(evicted()).To(ConsistOf("free"))
 		Expect(closed()).To(BeEmpty())
-		Expect(r.Resting(guarded, policy.PodLifeTime)).To(BeTrue())
+		Expect(r.Resting(guarded, descheduler.PodLifeTime)).To(BeTrue())
 		clk.Step(30 * time.Second)
 		Expect(r.Resting(guarded, spread)).To(BeFalse())
 
@@ -238,7 +239,7 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 	It("takes what a PodDisruptionBudget has left, and keeps each owner's order", func() {
 		pdbs = append(pdbs, plantest.PDB("web", "web", 1))
 		round(move(replica("web-0", "web", "a"), "b"), move(replica("web-1", "web", "a"), "b"),
-			move(replica("api-0", "api", "a"), "booting"), move(replica("api-1", "api", "a"), "b"), move(replica("free", "free", "a"), "c"))
+			move(replica("apiClient-0", "apiClient", "a"), "booting"), move(replica("apiClient-1", "apiClient", "a"), "b"), move(replica("free", "free", "a"), "c"))
 		Expect(evicted()).To(ConsistOf("web-0", "free"))
 	})
 
@@ -264,7 +265,7 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		node := cached.Nodes.Get("c").DeepCopy()
 		protected.Annotations = map[string]string{karpv1.DoNotDisruptAnnotationKey: "true"}
 		node.Annotations, node.Spec.Unschedulable = protected.Annotations, true
-		Expect(errors.Join(kube.Update(ctx, protected), kube.Update(ctx, node), kube.Delete(ctx, replaced, client.GracePeriodSeconds(0)))).To(Succeed())
+		Expect(errors.Join(apiClient.Update(ctx, protected), apiClient.Update(ctx, node), apiClient.Delete(ctx, replaced, client.GracePeriodSeconds(0)))).To(Succeed())
 		replica("replaced", "replaced", "a")
 		caughtUp()
 		carryOut(before, plan.Plan{Evict: evictions})

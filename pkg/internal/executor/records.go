@@ -6,10 +6,10 @@ import (
 	"github.com/samber/lo"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -22,7 +22,7 @@ type amendment struct {
 // amendments returns the records that a plan outdates: those that gain a pod, and
 // those that name a pod that the plan puts elsewhere. A pod that has bound is no
 // cause for a write, so a plan that changes nothing writes nothing.
-func amendments(cluster *snapshot.Cluster, decided *plan.Plan) []amendment {
+func amendments(cluster *model.Cluster, decided *plan.Plan) []amendment {
 	placed := map[string][]string{}
 	destination := map[string]string{}
 	moving := movingPods(cluster)
@@ -42,7 +42,7 @@ func amendments(cluster *snapshot.Cluster, decided *plan.Plan) []amendment {
 	}
 	reserved := map[string]bool{}
 	for _, node := range cluster.Nodes {
-		if reservation.StageOf(node) != reservation.Open {
+		if nomination.StageOf(node) != nomination.Open {
 			reserved[node.Spec.ProviderID] = true
 		}
 	}
@@ -50,11 +50,11 @@ func amendments(cluster *snapshot.Cluster, decided *plan.Plan) []amendment {
 	var due []amendment
 	for _, claim := range cluster.NodeClaims {
 		// kube-scheduler needs no help with a node that is ready and open.
-		settled := inspect.Reached(claim, karpv1.ConditionInitialized) && !reserved[claim.Status.ProviderID] && !record.HasPods(claim)
+		settled := kube.Reached(claim, karpv1.ConditionInitialized) && !reserved[claim.Status.ProviderID] && !annotations.HasPods(claim)
 		if settled || claim.DeletionTimestamp != nil {
 			continue
 		}
-		recorded := lo.Map(record.Places(claim), func(place record.Place, _ int) string { return place.Pod })
+		recorded := lo.Map(annotations.Places(claim), func(place annotations.Place, _ int) string { return place.Pod })
 		moved := slices.ContainsFunc(recorded, func(pod string) bool {
 			to, mentioned := destination[pod]
 			return mentioned && to != claim.Name
@@ -67,7 +67,7 @@ func amendments(cluster *snapshot.Cluster, decided *plan.Plan) []amendment {
 }
 
 // movingPods returns the pods on the sources of moves, whose records hold their room.
-func movingPods(cluster *snapshot.Cluster) map[string]bool {
+func movingPods(cluster *model.Cluster) map[string]bool {
 	sources, moving := map[string]bool{}, map[string]bool{}
 	for _, claim := range cluster.NodeClaims {
 		if cluster.Leaving[claim.Name] && claim.Status.NodeName != "" {
@@ -79,7 +79,7 @@ func movingPods(cluster *snapshot.Cluster) map[string]bool {
 	}
 	for _, pod := range cluster.Pods {
 		if sources[pod.Spec.NodeName] {
-			moving[inspect.PodKey(pod)] = true
+			moving[kube.PodKey(pod)] = true
 		}
 	}
 	return moving

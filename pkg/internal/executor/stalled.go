@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 const (
@@ -23,11 +23,11 @@ const (
 // stallMessage tells the pods of a claim that is overdue why they wait. It returns
 // "" for any other claim, and for nil.
 func stallMessage(claim *karpv1.NodeClaim, now time.Time) string {
-	if claim == nil || inspect.Reached(claim, karpv1.ConditionInitialized) || now.Sub(claim.CreationTimestamp.Time) < stallAge {
+	if claim == nil || kube.Reached(claim, karpv1.ConditionInitialized) || now.Sub(claim.CreationTimestamp.Time) < stallAge {
 		return ""
 	}
 	lack, fix := "it has not joined the cluster", "see the conditions of its NodeClaim"
-	if c := meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionInitialized); c != nil && inspect.Reached(claim, karpv1.ConditionRegistered) {
+	if c := meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionInitialized); c != nil && kube.Reached(claim, karpv1.ConditionRegistered) {
 		lack = c.Message
 		if cause, advice, found := strings.Cut(c.Message, "; "); found {
 			lack, fix = cause, advice

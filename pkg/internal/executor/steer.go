@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 const (
@@ -47,9 +47,9 @@ func (d *departure) avoided() []string {
 	return lo.FlatMap(d.transfers, func(t transfer, _ int) []string { return t.Avoid })
 }
 
-func (r *Rebalancer) await(gone []transfer, earlier map[types.UID]bool, rules *policy.Policy) {
+func (r *Rebalancer) await(gone []transfer, earlier map[types.UID]bool, rules *descheduler.Policy) {
 	steered := lo.Reject(gone, func(t transfer, _ int) bool { return t.strategy().CleansUp() })
-	for owner, transfers := range lo.GroupBy(steered, func(t transfer) types.UID { return inspect.Owner(t.pod) }) {
+	for owner, transfers := range lo.GroupBy(steered, func(t transfer) types.UID { return kube.Owner(t.pod) }) {
 		d := &departure{owner: owner, transfers: transfers, earlier: earlier, began: time.Now(), steer: successorWait, patience: successorWait}
 		pod := transfers[0].pod
 		// Only a ReplicaSet is sure not to wait for the pod to end.
@@ -83,10 +83,10 @@ func (r *Rebalancer) Steer(ctx context.Context) (bool, error) {
 
 // arrived reports whether a departure is over, and if so remembers how it went.
 func (r *Rebalancer) arrived(d *departure) bool {
-	successors := lo.Filter(r.State.PodsOf(d.owner), func(pod *corev1.Pod, _ int) bool { return !d.earlier[pod.UID] && inspect.Alive(pod) })
-	waiting, bound := lo.FilterReject(successors, func(pod *corev1.Pod, _ int) bool { return inspect.Pending(pod) })
+	successors := lo.Filter(r.State.PodsOf(d.owner), func(pod *corev1.Pod, _ int) bool { return !d.earlier[pod.UID] && kube.Alive(pod) })
+	waiting, bound := lo.FilterReject(successors, func(pod *corev1.Pod, _ int) bool { return kube.Pending(pod) })
 	d.late = time.Since(d.began) >= d.steer
-	if len(bound) < len(d.transfers) && time.Since(d.began) < d.patience && (!d.late || !slices.ContainsFunc(waiting, inspect.WantsNode)) {
+	if len(bound) < len(d.transfers) && time.Since(d.began) < d.patience && (!d.late || !slices.ContainsFunc(waiting, kube.WantsNode)) {
 		return false
 	}
 	now := r.Clock.Now()
@@ -99,7 +99,7 @@ func (r *Rebalancer) arrived(d *departure) bool {
 		astray, found = lo.First(waiting)
 	}
 	if found {
-		for _, strategy := range lo.UniqMap(d.transfers, func(t transfer, _ int) policy.Strategy { return t.strategy() }) {
+		for _, strategy := range lo.UniqMap(d.transfers, func(t transfer, _ int) descheduler.Strategy { return t.strategy() }) {
 			r.memory.failed(cause{d.owner, strategy}, now)
 			r.Events.Warning(astray, "RebalancingBackOff", fmt.Sprintf("A move by %s did not get this pod to a better node, so its workload is left alone for a while", strategy))
 		}
@@ -113,7 +113,7 @@ func (r *Rebalancer) noteClosed(nodes []*corev1.Node) {
 		r.closed = map[string]bool{}
 	}
 	for _, node := range nodes {
-		if inspect.HasTaint(node.Spec.Taints, rebalancingTaint) {
+		if kube.HasTaint(node.Spec.Taints, rebalancingTaint) {
 			r.closed[node.Name] = true
 		}
 	}
@@ -134,7 +134,7 @@ func (r *Rebalancer) setClosed(ctx context.Context, names []string, closed bool)
 		node := &corev1.Node{}
 		err := r.Live.Get(ctx, client.ObjectKey{Name: name}, node)
 		if err == nil {
-			_, err = update(ctx, r.Live, r.patchObject, node, func(node *corev1.Node) { inspect.SetTaint(node, rebalancingTaint, closed) })
+			_, err = update(ctx, r.Live, r.patchObject, node, func(node *corev1.Node) { kube.SetTaint(node, rebalancingTaint, closed) })
 		}
 		if err = client.IgnoreNotFound(err); err == nil {
 			mu.Lock()

@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -47,13 +47,13 @@ type batch struct {
 // nextBatch returns the pods for older nodes if any can be evicted, and otherwise
 // those for one replacement, or nil.
 func (p *pass) nextBatch(f *flight, placements []plan.Placement) *batch {
-	pods := podIndex(lo.KeyBy(p.remaining(f), inspect.PodKey))
+	pods := podIndex(lo.KeyBy(p.remaining(f), kube.PodKey))
 	older := &batch{flight: f}
 	batches := []*batch{older}
 	for _, placement := range placements {
 		meant := pods.get(placement.Pods)
 		free := lo.Filter(meant, func(pod *corev1.Pod, _ int) bool { return p.evictable(pod) })
-		if i := slices.Index(inspect.Names(f.replacements), placement.NodeClaim); i >= 0 {
+		if i := slices.Index(kube.Names(f.replacements), placement.NodeClaim); i >= 0 {
 			batches = append(batches, &batch{flight: f, pods: free, onto: f.replacements[i], meant: len(meant)})
 		} else {
 			older.pods = append(older.pods, free...)
@@ -151,7 +151,7 @@ func evictAll[T any](ctx context.Context, queues [][]T, evict func(context.Conte
 // newWave returns the wave in which pods are about to be evicted.
 func (e *Executor) newWave(pods []*corev1.Pod) *wave {
 	w := &wave{earlier: map[types.UID]bool{}}
-	for _, owner := range lo.UniqMap(pods, func(pod *corev1.Pod, _ int) types.UID { return inspect.Owner(pod) }) {
+	for _, owner := range lo.UniqMap(pods, func(pod *corev1.Pod, _ int) types.UID { return kube.Owner(pod) }) {
 		for _, pod := range e.State.PodsOf(owner) {
 			w.earlier[pod.UID] = true
 		}
@@ -169,12 +169,12 @@ func (p *pass) note(w *wave, e eviction, err error) {
 	case err == nil:
 		w.evicted = append(w.evicted, e.pod)
 		f.advanced, f.refusal = p.cluster.Now, ""
-		if owner := inspect.Owner(e.pod); owner != "" {
+		if owner := kube.Owner(e.pod); owner != "" {
 			f.owners[owner] = true
 		}
 		p.Events.Normal(e.pod, "Evicted", fmt.Sprintf("Evicted, as node %s is being removed: %s", e.pod.Spec.NodeName, f.Reason))
 	case !Gone(err):
-		f.refuse(fmt.Errorf("pod %s: %w", inspect.PodKey(e.pod), err))
+		f.refuse(fmt.Errorf("pod %s: %w", kube.PodKey(e.pod), err))
 	}
 }
 
@@ -191,15 +191,15 @@ func (e *Executor) Landing(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	landed := !slices.ContainsFunc(w.evicted, func(pod *corev1.Pod) bool {
-		cached := e.State.Pods.Get(inspect.PodKey(pod))
-		return inspect.Alive(cached) && cached.UID == pod.UID
+		cached := e.State.Pods.Get(kube.PodKey(pod))
+		return kube.Alive(cached) && cached.UID == pod.UID
 	})
 	var stranded []*corev1.Pod
 	steps, queued := 0, false
-	for owner, count := range lo.CountValuesBy(w.evicted, inspect.Owner) {
-		successors := lo.Filter(e.State.PodsOf(owner), func(pod *corev1.Pod, _ int) bool { return !w.earlier[pod.UID] && inspect.Alive(pod) })
-		rejected := lo.Filter(successors, func(pod *corev1.Pod, _ int) bool { return inspect.WantsNode(pod) })
-		tried := len(rejected) + len(successors) - lo.CountBy(successors, inspect.Pending)
+	for owner, count := range lo.CountValuesBy(w.evicted, kube.Owner) {
+		successors := lo.Filter(e.State.PodsOf(owner), func(pod *corev1.Pod, _ int) bool { return !w.earlier[pod.UID] && kube.Alive(pod) })
+		rejected := lo.Filter(successors, func(pod *corev1.Pod, _ int) bool { return kube.WantsNode(pod) })
+		tried := len(rejected) + len(successors) - lo.CountBy(successors, kube.Pending)
 		stranded, steps, queued = append(stranded, rejected...), steps+len(successors)+tried, queued || tried < len(successors)
 		landed = landed && (owner == "" || tried >= count)
 	}
@@ -213,7 +213,7 @@ func (e *Executor) Landing(ctx context.Context) (bool, error) {
 	e.wave = nil
 	for _, b := range w.batches {
 		b.strandedAt = time.Now()
-		b.stranded = lo.FilterMap(stranded, func(pod *corev1.Pod, _ int) (string, bool) { return inspect.PodKey(pod), b.owners[inspect.Owner(pod)] })
+		b.stranded = lo.FilterMap(stranded, func(pod *corev1.Pod, _ int) (string, bool) { return kube.PodKey(pod), b.owners[kube.Owner(pod)] })
 	}
 	// The room that is left on a replacement is kept for the pods that PDBs held back.
 	if b, found := lo.First(w.batches); found && b.onto != nil && len(w.evicted) < b.meant && b.failure == "" {

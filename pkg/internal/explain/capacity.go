@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-sh/stowage/pkg/internal/resources"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 // Amount writes a quantity for people, rounded down to mebibytes if it is large.
@@ -28,7 +28,7 @@ func Amount(name corev1.ResourceName, value int64) string {
 }
 
 // tooSmall names the resource that keeps the pod off the offer that it misses least.
-func tooSmall(snap *snapshot.Snapshot, class *snapshot.Class, nearest []supply.Trial) string {
+func tooSmall(snap *model.Snapshot, class *model.PodClass, nearest []supply.Trial) string {
 	var closest *supply.Offer
 	short, closestPart := 0, -1.0
 	for _, trial := range nearest {
@@ -48,7 +48,7 @@ func tooSmall(snap *snapshot.Snapshot, class *snapshot.Class, nearest []supply.T
 		return fmt.Sprintf("Where the pod may run, NodePool %q %s; narrow that DaemonSet or allow other types", nearest[0].Template.Source.Name, nearest[0].Template.Misfit)
 	}
 	name, pool := snap.Schema[short], closest.Template.Source.Name
-	if snapshot.IsAttachResource(name) {
+	if model.IsAttachResource(name) {
 		return fmt.Sprintf("The pod has %d %s, but the closest instance type in NodePool %q, %s, can attach %d; use fewer volumes",
 			class.Requests[short], name, pool, closest.Type.Name, closest.Room[short])
 	}
@@ -77,7 +77,7 @@ func soldOut(nearest []supply.Trial) string {
 }
 
 // noAddresses names the subnet that comes closest to having enough.
-func noAddresses(class *snapshot.Class, nearest []supply.Trial) string {
+func noAddresses(class *model.PodClass, nearest []supply.Trial) string {
 	trial := slices.MaxFunc(nearest, func(a, b supply.Trial) int {
 		return a.Template.Subnets.Roomiest().Left() - b.Template.Subnets.Roomiest().Left()
 	})

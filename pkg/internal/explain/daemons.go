@@ -7,14 +7,14 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
-	"github.com/stowage-sh/stowage/pkg/internal/resources"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 // Starved says what a DaemonSet's pod lacks on its node.
-func Starved(snap *snapshot.Snapshot, node *snapshot.Node, pod snapshot.Starved) string {
+func Starved(snap *model.Snapshot, node *model.Node, pod model.Starved) string {
 	name := snap.Schema[pod.Short]
 	fix := "lower its requests, drain the node, or have such nodes replaced with REPLACE_NODES_FOR_DAEMONSETS=true"
 	if node.Pool == nil {
@@ -25,8 +25,8 @@ func Starved(snap *snapshot.Snapshot, node *snapshot.Node, pod snapshot.Starved)
 
 // Outgrown returns a sentence for each DaemonSet whose pod, as its template now is, has
 // no room on some of nodes. A rollout will stall there, or has.
-func Outgrown(snap *snapshot.Snapshot, nodes []*snapshot.Node) []string {
-	full := map[*snapshot.Pod][]string{}
+func Outgrown(snap *model.Snapshot, nodes []*model.Node) []string {
+	full := map[*model.Pod][]string{}
 	room := make(resources.Vector, len(snap.Schema))
 	for _, node := range nodes {
 		if node.Booting || node.Deleting || node.Leaving {
@@ -43,7 +43,7 @@ func Outgrown(snap *snapshot.Snapshot, nodes []*snapshot.Node) []string {
 			}
 		}
 	}
-	return lo.FilterMap(snap.DaemonSets, func(set *snapshot.Pod, _ int) (string, bool) {
+	return lo.FilterMap(snap.DaemonSets, func(set *model.Pod, _ int) (string, bool) {
 		return Shorten(fmt.Sprintf("DaemonSet %s has no room on %s; lower its requests, or have such nodes replaced with REPLACE_NODES_FOR_DAEMONSETS=true",
 			set.Name, list(full[set]))), len(full[set]) > 0
 	})
@@ -61,7 +61,7 @@ func DaemonWarnings(stock *supply.Supply) []string {
 	return warnings
 }
 
-func homeless(stock *supply.Supply, set *snapshot.Pod) string {
+func homeless(stock *supply.Supply, set *model.Pod) string {
 	filter := set.Class.Filter
 	for _, node := range stock.Snapshot.Existing {
 		if node.PodOf(set) != nil {

@@ -21,10 +21,10 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -35,7 +35,7 @@ func TestExplain(t *testing.T) {
 	RunSpecs(t, "Explain")
 }
 
-func rejectionIn(cluster *snapshot.Cluster) plan.Unschedulable {
+func rejectionIn(cluster *model.Cluster) plan.Unschedulable {
 	GinkgoHelper()
 	result := provision.Plan(context.Background(), cluster, provision.Options{})
 	Expect(result.Unschedulable).NotTo(BeEmpty())
@@ -135,7 +135,7 @@ var _ = Describe("warnings", func() {
 
 	DescribeTable("name a rule that cannot do what was meant",
 		func(want string, objects ...any) {
-			snap := snapshot.New(Cluster(objects...))
+			snap := model.New(Cluster(objects...))
 			stock := supply.New(snap, snap.Classes, supply.Options{})
 			_, cuts := supply.Narrowing(snap.Pools[0])
 			all := lo.Flatten([][]string{explain.RuleWarnings(stock, snap.Pods), explain.DaemonWarnings(stock), explain.PoolWarnings("general", cuts)})

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -20,7 +20,7 @@ const ellipsis = "..."
 
 // Unschedulable says why no node can be launched for a pod of class. It names
 // only the nearest miss, however many pools there are.
-func Unschedulable(stock *supply.Supply, class *snapshot.Class) (plan.Cause, string) {
+func Unschedulable(stock *supply.Supply, class *model.PodClass) (plan.Cause, string) {
 	if class.Obstacle != nil {
 		return class.Obstacle.Cause, Shorten(class.Obstacle.Sentence)
 	}
@@ -57,7 +57,7 @@ func Preempting(node string) string {
 	return Shorten(fmt.Sprintf("The pod waits for the pods that it preempted on node %s to end; it needs no new node", node))
 }
 
-func sentence(stock *supply.Supply, class *snapshot.Class, nearest []supply.Trial) string {
+func sentence(stock *supply.Supply, class *model.PodClass, nearest []supply.Trial) string {
 	trial := nearest[0]
 	pool := trial.Template.Source.Name
 	switch trial.Stage {

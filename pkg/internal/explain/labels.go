@@ -10,10 +10,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 // Unmet returns the requirements that labels fail, in the term that has fewest.
@@ -55,7 +55,7 @@ func offered(templates []*supply.Template, key string, source *supply.Source) []
 
 // nearestSelected returns the pool whose labels miss fewest of the pod's selectors, and
 // those. Among equals, it takes one with a value that the pod may have misspelt.
-func nearestSelected(class *snapshot.Class, nearest []supply.Trial) (source *supply.Source, failed []corev1.NodeSelectorRequirement, meant string) {
+func nearestSelected(class *model.PodClass, nearest []supply.Trial) (source *supply.Source, failed []corev1.NodeSelectorRequirement, meant string) {
 	for _, trial := range nearest {
 		labels := trial.Template.Model.Labels
 		missing := Unmet(class.Filter.Affinity.Terms, labels)
@@ -84,7 +84,7 @@ func Misspelt(r corev1.NodeSelectorRequirement, value string) bool {
 	})
 }
 
-func unselected(stock *supply.Supply, class *snapshot.Class, nearest []supply.Trial) string {
+func unselected(stock *supply.Supply, class *model.PodClass, nearest []supply.Trial) string {
 	source, failed, meant := nearestSelected(class, nearest)
 	if len(failed) == 0 {
 		return "The pod's required node affinity has an empty or invalid term, which no node matches; correct its nodeSelectorTerms"
@@ -121,7 +121,7 @@ func keyFix(stock *supply.Supply, key, otherwise string) string {
 	return otherwise
 }
 
-func untolerated(class *snapshot.Class, trial supply.Trial) string {
+func untolerated(class *model.PodClass, trial supply.Trial) string {
 	taint := class.Filter.Tolerations.Untolerated(trial.Template.Model)
 	return fmt.Sprintf("The pod does not tolerate the taint %s of NodePool %q; add a toleration or use a pool without that taint", taint.ToString(), trial.Template.Source.Name)
 }
@@ -147,7 +147,7 @@ func volumeOutOfReach(trial supply.Trial) string {
 
 // idleSourceFor returns a pool that can launch nothing but whose labels and taints
 // suit the pod. Failing that, it returns any such pool if orAny is set.
-func idleSourceFor(stock *supply.Supply, class *snapshot.Class, orAny bool) *supply.Source {
+func idleSourceFor(stock *supply.Supply, class *model.PodClass, orAny bool) *supply.Source {
 	var other *supply.Source
 	for _, source := range stock.Sources {
 		if source.Problem == "" {
@@ -164,7 +164,7 @@ func idleSourceFor(stock *supply.Supply, class *snapshot.Class, orAny bool) *sup
 				slices.ContainsFunc(template.Spec.Requirements, func(own karpv1.Requirement) bool { return own.Key == r.Key }))
 		}
 		selected := len(slices.DeleteFunc(Unmet(class.Filter.Affinity.Terms, labels), isOpen)) == 0
-		if selected && class.Filter.Tolerations.Untolerated(&snapshot.Node{Taints: template.Spec.Taints}) == nil {
+		if selected && class.Filter.Tolerations.Untolerated(&model.Node{Taints: template.Spec.Taints}) == nil {
 			return source
 		}
 		if other == nil && orAny && ptr.Deref(source.Object.Spec.Replicas, -1) < 0 {

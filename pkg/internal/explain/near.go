@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 // counterparts maps the labels of managed node groups and of early Karpenter

@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 // Idle says why a pool can launch nothing, or returns "" if it can.
@@ -54,7 +54,7 @@ func unknownValues(cut supply.Cut) []string {
 
 func valueFix(cut supply.Cut, value string) string {
 	// Zones are all a letter apart, so the nearest would be a guess.
-	if near := Near(value, cut.Known); near != "" && !catalog.IsOfferingKey(cut.Requirement.Key) {
+	if near := Near(value, cut.Known); near != "" && !cut.OfOffering {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	return "its EC2NodeClass offers " + list(cut.Known)

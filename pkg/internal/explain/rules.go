@@ -3,8 +3,8 @@ package explain
 import (
 	"fmt"
 
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -14,7 +14,7 @@ func ruleBroken(stock *supply.Supply, trial supply.Trial) string {
 		return fmt.Sprintf("The pod's volumes need more attachments than a node of NodePool %q has; use fewer volumes", pool)
 	}
 	key := rule.Key().Label
-	if trial.Template.Model.Domains[rule.Key().ID] == snapshot.NoDomain {
+	if trial.Template.Model.Domains[rule.Key().ID] == model.NoDomain {
 		return fmt.Sprintf("The pod's %s needs the node label %s, which NodePool %q does not set; %s",
 			RuleName(rule), key, pool, keyFix(stock, key, "add it to the pool or correct the topologyKey"))
 	}
@@ -23,15 +23,15 @@ func ruleBroken(stock *supply.Supply, trial supply.Trial) string {
 		return fmt.Sprintf("Host port %s is taken by %s on every new node of NodePool %q; change one of the two ports", rule.Subject, blocker(snap, trial), pool)
 	case rule.Disk:
 		return fmt.Sprintf("The pod's %s is in use by %s, and one node cannot mount it twice; give each pod a disk of its own", rule.Subject, blocker(snap, trial))
-	case rule.Cause == plan.CauseVolume && rule.Kind == snapshot.Repel:
+	case rule.Cause == plan.CauseVolume && rule.Kind == model.Repel:
 		return fmt.Sprintf("PersistentVolumeClaim %s is ReadWriteOncePod and %s uses it; give each pod a claim of its own", rule.Subject, blocker(snap, trial))
 	case rule.Cause == plan.CauseVolume:
 		return fmt.Sprintf("The pod shares PersistentVolumeClaim %s with pods in a zone where it can get no node; give each pod a claim of its own", rule.Subject)
-	case rule.Kind == snapshot.Spread:
+	case rule.Kind == model.Spread:
 		return skewed(snap, rule)
-	case rule.Kind == snapshot.Attract && rule.Counter.Total == 0:
+	case rule.Kind == model.Attract && rule.Counter.Total == 0:
 		return fmt.Sprintf("The pod's affinity needs a pod with %s in its %s, and none has a node; start that pod or correct the selector", rule.Subject, key)
-	case rule.Kind == snapshot.Attract:
+	case rule.Kind == model.Attract:
 		return fmt.Sprintf("The pod's affinity needs a pod with %s in its %s, and no room can be added beside one; make room there or widen the topologyKey", rule.Subject, key)
 	case rule.Mirror:
 		return fmt.Sprintf("The anti-affinity of %s bars pods with %s from its %s, and no other can be opened; relax that rule or widen the NodePool",
@@ -43,11 +43,11 @@ func ruleBroken(stock *supply.Supply, trial supply.Trial) string {
 }
 
 // RuleName says what kind of topology rule a pod has.
-func RuleName(rule *snapshot.Rule) string {
+func RuleName(rule *model.Rule) string {
 	switch rule.Kind {
-	case snapshot.Spread:
+	case model.Spread:
 		return "topology spread"
-	case snapshot.Attract:
+	case model.Attract:
 		return "pod affinity"
 	default:
 		return "pod anti-affinity"
@@ -55,7 +55,7 @@ func RuleName(rule *snapshot.Rule) string {
 }
 
 // blocker names a pod that the trial's rule counts in the way.
-func blocker(snap *snapshot.Snapshot, trial supply.Trial) string {
+func blocker(snap *model.Snapshot, trial supply.Trial) string {
 	for _, set := range trial.Template.Daemons {
 		if set.Class.CountedBy(trial.Rule.Counter) {
 			return "DaemonSet " + set.Name
@@ -68,7 +68,7 @@ func blocker(snap *snapshot.Snapshot, trial supply.Trial) string {
 }
 
 // Counted returns, by name, the pods that a rule counts in the domain of node.
-func Counted(snap *snapshot.Snapshot, rule *snapshot.Rule, node *snapshot.Node) (pods []*snapshot.Pod) {
+func Counted(snap *model.Snapshot, rule *model.Rule, node *model.Node) (pods []*model.Pod) {
 	key := rule.Key().ID
 	for _, pod := range snap.Pods {
 		if pod.Node != nil && pod.Node.Domains[key] == node.Domains[key] && pod.Class.CountedBy(rule.Counter) {
@@ -78,7 +78,7 @@ func Counted(snap *snapshot.Snapshot, rule *snapshot.Rule, node *snapshot.Node) 
 	return pods
 }
 
-func skewed(snap *snapshot.Snapshot, rule *snapshot.Rule) string {
+func skewed(snap *model.Snapshot, rule *model.Rule) string {
 	counter, key := rule.Counter, rule.Key()
 	if domains := len(counter.Domains()); domains < int(rule.MinDomains) {
 		return fmt.Sprintf("The pod's spread needs minDomains %d of %s, but only %d can have a node; lower minDomains or widen the NodePool",

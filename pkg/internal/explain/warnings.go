@@ -7,14 +7,14 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 // Warnings returns RuleWarnings, and a sentence for each pool that can launch nothing
 // and each overlay that is not applied.
-func Warnings(stock *supply.Supply, pods []*snapshot.Pod) []string {
+func Warnings(stock *supply.Supply, pods []*model.Pod) []string {
 	warnings := RuleWarnings(stock, pods)
 	for _, source := range stock.Sources {
 		if source.Problem != "" && !source.Static {
@@ -25,7 +25,7 @@ func Warnings(stock *supply.Supply, pods []*snapshot.Pod) []string {
 }
 
 // OverlayWarnings returns a sentence for each NodeOverlay that is not applied.
-func OverlayWarnings(snap *snapshot.Snapshot) []string {
+func OverlayWarnings(snap *model.Snapshot) []string {
 	return lo.Map(slices.Sorted(maps.Keys(snap.OverlayFaults)), func(name string, _ int) string {
 		return Shorten(fmt.Sprintf("NodeOverlay %q is not applied: %s", name, snap.OverlayFaults[name].Message))
 	})
@@ -33,9 +33,9 @@ func OverlayWarnings(snap *snapshot.Snapshot) []string {
 
 // RuleWarnings returns a sentence for each rule of these pods that cannot do what it
 // seems meant to do.
-func RuleWarnings(stock *supply.Supply, pods []*snapshot.Pod) []string {
+func RuleWarnings(stock *supply.Supply, pods []*model.Pod) []string {
 	var warnings []string
-	seen, said := map[*snapshot.Class]bool{}, map[*snapshot.Counter]bool{}
+	seen, said := map[*model.PodClass]bool{}, map[*model.Counter]bool{}
 	for _, pod := range pods {
 		if seen[pod.Class] {
 			continue
@@ -57,13 +57,13 @@ func RuleWarnings(stock *supply.Supply, pods []*snapshot.Pod) []string {
 	return warnings
 }
 
-func keyWarning(stock *supply.Supply, pod *snapshot.Pod, rule *snapshot.Rule) string {
+func keyWarning(stock *supply.Supply, pod *model.Pod, rule *model.Rule) string {
 	key := rule.Key()
-	hasKey := func(t *supply.Template) bool { return t.Model.Domains[key.ID] != snapshot.NoDomain }
+	hasKey := func(t *supply.Template) bool { return t.Model.Domains[key.ID] != model.NoDomain }
 	switch current := requirements.Normalize(key.Label); {
 	case len(stock.Templates) > 0 && !slices.ContainsFunc(stock.Templates, hasKey):
 		effect := "it does nothing on new nodes"
-		if !rule.Soft && rule.Kind != snapshot.Repel {
+		if !rule.Soft && rule.Kind != model.Repel {
 			effect = "no new node can take the pod"
 		}
 		return fmt.Sprintf("The %s of pod %s has the topologyKey %s, which no NodePool sets, so %s; %s",
@@ -75,9 +75,9 @@ func keyWarning(stock *supply.Supply, pod *snapshot.Pod, rule *snapshot.Rule) st
 	}
 }
 
-func selectorWarning(pod *snapshot.Pod, rule *snapshot.Rule) string {
+func selectorWarning(pod *model.Pod, rule *model.Rule) string {
 	switch {
-	case rule.Kind != snapshot.Spread || rule.Self:
+	case rule.Kind != model.Spread || rule.Self:
 		return ""
 	case rule.Subject == "":
 		return fmt.Sprintf("The topology spread of pod %s has an empty labelSelector, so it spreads nothing; select the pod's own labels", pod.Name)

@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/resources"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -37,7 +37,7 @@ func (n Node) pooled() bool { return n.NodePool != "" }
 type prices map[plan.Offering]float64
 
 // pricesOf returns the least price of any class, for the nodes that their own pool does not list.
-func pricesOf(cluster *snapshot.Cluster) prices {
+func pricesOf(cluster *model.Cluster) prices {
 	least := prices{}
 	for _, types := range cluster.InstanceTypes {
 		for _, kind := range types {
@@ -50,12 +50,12 @@ func pricesOf(cluster *snapshot.Cluster) prices {
 	return least
 }
 
-func describe(snap *snapshot.Snapshot, listed prices) []Node {
-	return lo.Map(snap.Nodes, func(node *snapshot.Node, _ int) Node {
+func describe(snap *model.Snapshot, listed prices) []Node {
+	return lo.Map(snap.Nodes, func(node *model.Node, _ int) Node {
 		described := Node{
 			Name:     node.Name,
 			Offering: plan.Offering{InstanceType: node.Labels[corev1.LabelInstanceTypeStable], Zone: node.Zone(), CapacityType: node.Labels[karpv1.CapacityTypeLabelKey]},
-			Pods:     lo.CountBy(node.Pods, func(pod *snapshot.Pod) bool { return !pod.Daemon }),
+			Pods:     lo.CountBy(node.Pods, func(pod *model.Pod) bool { return !pod.Daemon }),
 			CPU:      fill(node, resources.CPU), Memory: fill(node, resources.Memory),
 		}
 		if node.Pool != nil {
@@ -66,25 +66,25 @@ func describe(snap *snapshot.Snapshot, listed prices) []Node {
 	})
 }
 
-func fill(node *snapshot.Node, resource int) float64 {
+func fill(node *model.Node, resource int) float64 {
 	if node.Allocatable[resource] == 0 {
 		return 0
 	}
 	return math.Round(1000*float64(node.Allocatable[resource]-node.Free[resource])/float64(node.Allocatable[resource])) / 1000
 }
 
-func (r *Report) total(settled *snapshot.Snapshot) {
+func (r *Report) total(settled *model.Snapshot) {
 	r.Costs = r.costsOf(settled, settled.Pools)
 	for _, pool := range settled.Pools {
-		if costs := r.costsOf(settled, []*snapshot.Pool{pool}); costs.Today.Nodes+costs.Settled.Nodes > 0 {
+		if costs := r.costsOf(settled, []*model.Pool{pool}); costs.Today.Nodes+costs.Settled.Nodes > 0 {
 			r.Pools = append(r.Pools, Pool{pool.Name, costs})
 		}
 	}
 	slices.SortFunc(r.Pools, func(a, b Pool) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (r *Report) costsOf(settled *snapshot.Snapshot, pools []*snapshot.Pool) Costs {
-	names := lo.KeyBy(pools, func(pool *snapshot.Pool) string { return pool.Name })
+func (r *Report) costsOf(settled *model.Snapshot, pools []*model.Pool) Costs {
+	names := lo.KeyBy(pools, func(pool *model.Pool) string { return pool.Name })
 	within := func(node Node, _ int) bool { return names[node.NodePool] != nil }
 	costs := Costs{Today: fleetOf(lo.Filter(r.Before, within)), Settled: fleetOf(lo.Filter(r.After, within))}
 	// A node that exists may be roomier than the catalog says, or of a type that its
@@ -94,8 +94,8 @@ func (r *Report) costsOf(settled *snapshot.Snapshot, pools []*snapshot.Pool) Cos
 }
 
 // floor bounds the cost of new nodes of pools for the pods that those pools hold.
-func floor(snap *snapshot.Snapshot, pools []*snapshot.Pool) float64 {
-	pods := lo.Filter(snap.Pods, func(pod *snapshot.Pod, _ int) bool {
+func floor(snap *model.Snapshot, pools []*model.Pool) float64 {
+	pods := lo.Filter(snap.Pods, func(pod *model.Pod, _ int) bool {
 		return !pod.Daemon && pod.Object.DeletionTimestamp == nil && pod.Node != nil && slices.Contains(pools, pod.Node.Pool)
 	})
 	if len(pods) == 0 {
@@ -103,13 +103,13 @@ func floor(snap *snapshot.Snapshot, pools []*snapshot.Pool) float64 {
 	}
 	narrowed := *snap
 	// The pods of a static pool could as well run on new nodes of it.
-	narrowed.Pools = lo.Map(pools, func(pool *snapshot.Pool, _ int) *snapshot.Pool {
+	narrowed.Pools = lo.Map(pools, func(pool *model.Pool, _ int) *model.Pool {
 		open := *pool
 		open.Unusable = lo.Ternary(pool.Static, "", pool.Unusable)
 		return &open
 	})
-	classes := lo.Map(pods, func(pod *snapshot.Pod, _ int) *snapshot.Class { return pod.Class })
-	return place.Floor(supply.New(&narrowed, classes, supply.Options{BestEffortMinValues: true}), pods)
+	classes := lo.Map(pods, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
+	return placement.Floor(supply.New(&narrowed, classes, supply.Options{BestEffortMinValues: true}), pods)
 }
 
 func fleetOf(nodes []Node) Fleet {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -79,9 +79,9 @@ func (c Costs) SavedPercent() float64 {
 
 // Estimate simulates rounds at the cluster's time, and leaves the cluster unchanged.
 // It tells progress the number of each round and the hourly cost so far.
-func Estimate(ctx context.Context, cluster *snapshot.Cluster, options disrupt.Options, progress func(round int, hourly float64)) (*Report, error) {
+func Estimate(ctx context.Context, cluster *model.Cluster, options disrupt.Options, progress func(round int, hourly float64)) (*Report, error) {
 	prices := pricesOf(cluster)
-	today := snapshot.New(cluster)
+	today := model.New(cluster)
 	report := &Report{Before: describe(today, prices), Warnings: []string{}}
 	if !slices.ContainsFunc(report.Before, Node.pooled) {
 		return nil, errors.New("no node belongs to a NodePool, so there is no cost to lower; 'stowage plan -f' prices the nodes that workloads need")
@@ -112,15 +112,15 @@ func Estimate(ctx context.Context, cluster *snapshot.Cluster, options disrupt.Op
 		hourly += round.HourlyCost - lo.SumBy(round.Remove, func(r plan.Removal) float64 { return r.HourlyPrice })
 	}
 
-	settled := snapshot.New(w.Cluster)
+	settled := model.New(w.Cluster)
 	report.After = describe(settled, prices)
 	report.total(settled)
 	return report, nil
 }
 
 // warnOfGaps names what the costs leave out.
-func (r *Report) warnOfGaps(today *snapshot.Snapshot) {
-	if pending := lo.CountBy(today.Pods, func(pod *snapshot.Pod) bool { return pod.Node == nil }); pending > 0 {
+func (r *Report) warnOfGaps(today *model.Snapshot) {
+	if pending := lo.CountBy(today.Pods, func(pod *model.Pod) bool { return pod.Node == nil }); pending > 0 {
 		r.warn("Pending pods are left out of every cost (%d in all); 'stowage plan' prices their nodes", pending)
 	}
 	if unpriced := lo.Filter(r.Before, func(n Node, _ int) bool { return n.pooled() && n.HourlyPrice == 0 }); len(unpriced) > 0 {

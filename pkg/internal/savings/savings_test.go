@@ -16,11 +16,11 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/internal/savings"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -34,7 +34,7 @@ const large, xlarge, zone = 0.096, 0.192, "us-west-2a"
 
 var options = disrupt.Options{MinSaving: disrupt.DefaultMinSaving, ExpiryGrace: disrupt.DefaultExpiryGrace}
 
-func estimate(cluster *snapshot.Cluster) *savings.Report {
+func estimate(cluster *model.Cluster) *savings.Report {
 	GinkgoHelper()
 	before := lo.Must(json.Marshal([]any{cluster.Pods, cluster.Nodes, cluster.NodePools, cluster.NodeClaims}))
 	report, err := savings.Estimate(context.Background(), cluster, options, func(int, float64) {})
@@ -51,7 +51,7 @@ func about(amount float64) OmegaMatcher { return BeNumerically("~", amount, 1e-6
 
 var _ = Describe("an estimate", func() {
 	var pool *karpv1.NodePool
-	var cluster *snapshot.Cluster
+	var cluster *model.Cluster
 	// Three m5.xlarge hold a pod each, and one m5.large would hold all three.
 	BeforeEach(func() {
 		pool = Pool("general", OfTypes("m5.large", "m5.xlarge"), Allowing(karpv1.CapacityTypeLabelKey, "on-demand"), Budgets(karpv1.Budget{Nodes: "1"}))

@@ -11,21 +11,22 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // world is a cluster on which plans are carried out exactly. It replaces an object
 // to change it, because the objects are the caller's.
 type world struct {
-	*snapshot.Cluster
+	*model.Cluster
 	// claimOf holds the claim's name by the name of its node.
 	claimOf map[string]string
 	// pools is by name, and has the types as overlaid.
-	pools map[string]*snapshot.Pool
+	pools map[string]*model.Pool
 	// named holds every name that a node has had.
 	named    map[string]bool
 	launched int
@@ -33,9 +34,9 @@ type world struct {
 
 // newWorld leaves out the pending pods, ends the removals that have begun, and lets
 // each pool's consolidateAfter pass.
-func newWorld(cluster *snapshot.Cluster, today *snapshot.Snapshot) *world {
+func newWorld(cluster *model.Cluster, today *model.Snapshot) *world {
 	w := &world{Cluster: new(*cluster), claimOf: map[string]string{}, named: map[string]bool{}}
-	w.Pods = lo.FilterMap(today.Pods, func(pod *snapshot.Pod, _ int) (*corev1.Pod, bool) { return pod.Object, pod.Node != nil })
+	w.Pods = lo.FilterMap(today.Pods, func(pod *model.Pod, _ int) (*corev1.Pod, bool) { return pod.Object, pod.Node != nil })
 	w.InstanceTypes, w.Leaving = maps.Clone(w.InstanceTypes), nil
 	w.NodePools = lo.Map(w.NodePools, func(pool *karpv1.NodePool, _ int) *karpv1.NodePool {
 		pool = pool.DeepCopy()
@@ -44,7 +45,7 @@ func newWorld(cluster *snapshot.Cluster, today *snapshot.Snapshot) *world {
 		}
 		return pool
 	})
-	w.pools = lo.KeyBy(today.Pools, func(pool *snapshot.Pool) string { return pool.Name })
+	w.pools = lo.KeyBy(today.Pools, func(pool *model.Pool) string { return pool.Name })
 	going := map[string]bool{}
 	for _, node := range today.Nodes {
 		w.named[node.Name], going[node.Name] = true, node.Deleting || node.Leaving
@@ -70,7 +71,7 @@ func (w *world) apply(round *plan.Plan) int {
 		}
 	}
 	for i, pod := range w.Pods {
-		if node, moved := nodeOf[inspect.PodKey(pod)]; moved {
+		if node, moved := nodeOf[kube.PodKey(pod)]; moved {
 			w.Pods[i] = successor(pod, node)
 		}
 	}
@@ -90,7 +91,7 @@ func (w *world) remove(nodes map[string]bool) {
 		if !nodes[pod.Spec.NodeName] {
 			return pod, true
 		}
-		resident := snapshot.Pod{Object: pod, Owner: snapshot.OwnerOf(pod), Daemon: inspect.Daemon(pod) || inspect.Static(pod)}
+		resident := model.Pod{Object: pod, Owner: model.OwnerOf(pod), Daemon: kube.Daemon(pod) || kube.Static(pod)}
 		return successor(pod, ""), resident.Returns()
 	})
 }
@@ -107,7 +108,7 @@ func (w *world) ensureNode(name string) {
 	if w.claimOf[name] != name || slices.ContainsFunc(w.Nodes, func(node *corev1.Node) bool { return node.Name == name }) {
 		return
 	}
-	booting, _ := lo.Find(snapshot.New(w.Cluster).Nodes, func(node *snapshot.Node) bool { return node.Name == name })
+	booting, _ := lo.Find(model.New(w.Cluster).Nodes, func(node *model.Node) bool { return node.Name == name })
 	claim := booting.Claim.DeepCopy()
 	if claim.Status.ProviderID == "" {
 		claim.Status.ProviderID = "simulated://" + name
@@ -137,7 +138,7 @@ func (w *world) launch(launch plan.Launch) string {
 	if kind = kind.SoldAs(&offering); offering.Reservation.ID != "" {
 		w.useReservation(offering.Reservation.ID)
 	}
-	labels := lo.Assign(template.Labels, kind.Labels, offering.Labels(), launch.Labels, map[string]string{
+	labels := lo.Assign(template.Labels, kind.Labels, offering.Labels(nodeclass.Cloud), launch.Labels, map[string]string{
 		karpv1.NodePoolLabelKey: pool.Name, awsv1.NodeClassLabelKey: class, corev1.LabelHostname: name,
 		karpv1.RegisteredLabelKey: "true", karpv1.InitializedLabelKey: "true",
 	})

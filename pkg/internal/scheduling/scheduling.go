@@ -3,7 +3,7 @@
 package scheduling
 
 import (
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -14,16 +14,16 @@ type Rejection struct {
 	// Resource is the position in the schema of what is short, for CauseResources.
 	Resource int
 	// Volume is the predicate that the node fails, for a volume out of its reach.
-	Volume *snapshot.Predicate
+	Volume *model.Predicate
 	// Rule is set where other pods are the cause.
-	Rule *snapshot.Rule
+	Rule *model.Rule
 }
 
 // Rejected reports whether there is a cause.
 func (r Rejection) Rejected() bool { return r.Cause != "" }
 
 // Check runs every filter for a pod of class on a node of the snapshot.
-func Check(class *snapshot.Class, node *snapshot.Node) Rejection {
+func Check(class *model.PodClass, node *model.Node) Rejection {
 	if rejection := CheckNode(class, node); rejection.Rejected() {
 		return rejection
 	}
@@ -36,7 +36,7 @@ func Check(class *snapshot.Class, node *snapshot.Node) Rejection {
 }
 
 // CheckNode runs the filters that look only at the node's labels, taints and room.
-func CheckNode(class *snapshot.Class, node *snapshot.Node) Rejection {
+func CheckNode(class *model.PodClass, node *model.Node) Rejection {
 	if rejection := CheckFilter(class.Filter, node); rejection.Rejected() {
 		return rejection
 	}
@@ -47,7 +47,7 @@ func CheckNode(class *snapshot.Class, node *snapshot.Node) Rejection {
 }
 
 // CheckFilter runs the filters that look only at the node's labels and taints.
-func CheckFilter(filter *snapshot.Filter, node *snapshot.Node) Rejection {
+func CheckFilter(filter *model.Filter, node *model.Node) Rejection {
 	if !filter.Tolerations.Accepts(node) {
 		return Rejection{Cause: plan.CauseTaint}
 	}
@@ -60,7 +60,7 @@ func CheckFilter(filter *snapshot.Filter, node *snapshot.Node) Rejection {
 	return Rejection{}
 }
 
-func shortResource(class *snapshot.Class, node *snapshot.Node) int {
+func shortResource(class *model.PodClass, node *model.Node) int {
 	if short := class.Requests.Short(node.Free); short >= 0 {
 		return short
 	}
@@ -80,16 +80,16 @@ func shortResource(class *snapshot.Class, node *snapshot.Node) int {
 
 // Holds reports whether a pod with the rule may join node, as if the rule were
 // a required one.
-func Holds(rule *snapshot.Rule, node *snapshot.Node) bool {
-	if node.Domains[rule.Key().ID] == snapshot.NoDomain {
+func Holds(rule *model.Rule, node *model.Node) bool {
+	if node.Domains[rule.Key().ID] == model.NoDomain {
 		// The first pod to use a shared claim may take it to any node, even one with no zone.
-		return rule.Kind == snapshot.Repel || rule.Cause == plan.CauseVolume && rule.Seeds()
+		return rule.Kind == model.Repel || rule.Cause == plan.CauseVolume && rule.Seeds()
 	}
 	count := rule.Counter.At(node)
 	switch rule.Kind {
-	case snapshot.Repel:
+	case model.Repel:
 		return count == 0
-	case snapshot.Attract:
+	case model.Attract:
 		return count > 0 || rule.Seeds()
 	default:
 		if rule.Self {

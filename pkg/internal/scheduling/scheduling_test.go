@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 )
 
 func TestScheduling(t *testing.T) {
@@ -42,8 +42,8 @@ func accepting(objects ...any) string {
 			Add(cluster, object)
 		}
 	}
-	snap := snapshot.New(cluster)
-	class := snap.Pods[slices.IndexFunc(snap.Pods, func(pod *snapshot.Pod) bool { return pod.Object.Name == "web" })].Class
+	snap := model.New(cluster)
+	class := snap.Pods[slices.IndexFunc(snap.Pods, func(pod *model.Pod) bool { return pod.Object.Name == "web" })].Class
 	names := ""
 	for _, node := range snap.Nodes {
 		if class.Obstacle == nil && !scheduling.Check(class, node).Rejected() {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/resources"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 // The weights of kube-scheduler's default scoring plugins. Each gives 0 to 1 here.
@@ -20,7 +20,7 @@ const (
 
 // Choice is a node that accepts a pod. A score of 1 is 100 of kube-scheduler's points.
 type Choice struct {
-	Node  *snapshot.Node
+	Node  *model.Node
 	Score float64
 }
 
@@ -28,19 +28,19 @@ type Choice struct {
 // class, or nil if it fits none of nodes. Siblings are the other pods of its owner,
 // which the default spread counts. Image locality is not modelled, and of equals
 // the first wins, where kube-scheduler picks at random.
-func Choose(class *snapshot.Class, siblings []*snapshot.Pod, nodes []*snapshot.Node) *snapshot.Node {
+func Choose(class *model.PodClass, siblings []*model.Pod, nodes []*model.Node) *model.Node {
 	return lo.MaxBy(score(class, siblings, nodes), func(a, b Choice) bool { return a.Score > b.Score }).Node
 }
 
 // Rank returns all the nodes that Choose weighs, the likeliest first.
-func Rank(class *snapshot.Class, siblings []*snapshot.Pod, nodes []*snapshot.Node) []Choice {
+func Rank(class *model.PodClass, siblings []*model.Pod, nodes []*model.Node) []Choice {
 	choices := score(class, siblings, nodes)
 	slices.SortStableFunc(choices, func(a, b Choice) int { return cmp.Compare(b.Score, a.Score) })
 	return choices
 }
 
-func score(class *snapshot.Class, siblings []*snapshot.Pod, nodes []*snapshot.Node) []Choice {
-	var feasible []*snapshot.Node
+func score(class *model.PodClass, siblings []*model.Pod, nodes []*model.Node) []Choice {
+	var feasible []*model.Node
 	for _, node := range nodes {
 		if !Check(class, node).Rejected() {
 			feasible = append(feasible, node)
@@ -50,7 +50,7 @@ func score(class *snapshot.Class, siblings []*snapshot.Pod, nodes []*snapshot.No
 		return nil
 	}
 	scores := make([]float64, len(feasible))
-	addScaled := func(weight float64, raw func(*snapshot.Node) float64) {
+	addScaled := func(weight float64, raw func(*model.Node) float64) {
 		values := make([]float64, len(feasible))
 		for i, node := range feasible {
 			values[i] = raw(node)
@@ -62,15 +62,15 @@ func score(class *snapshot.Class, siblings []*snapshot.Pod, nodes []*snapshot.No
 			}
 		}
 	}
-	addScaled(preferenceWeight, func(node *snapshot.Node) float64 { return float64(class.Filter.Preference(node)) })
-	addScaled(affinityWeight, func(node *snapshot.Node) float64 { return attraction(class, node) })
+	addScaled(preferenceWeight, func(node *model.Node) float64 { return float64(class.Filter.Preference(node)) })
+	addScaled(affinityWeight, func(node *model.Node) float64 { return attraction(class, node) })
 	crowding := crowdingOf(class, siblings, len(feasible))
-	addScaled(spreadWeight, func(node *snapshot.Node) float64 { return -crowding(node) })
-	return lo.Map(feasible, func(node *snapshot.Node, i int) Choice { return Choice{node, scores[i] + roominess(class, node)} })
+	addScaled(spreadWeight, func(node *model.Node) float64 { return -crowding(node) })
+	return lo.Map(feasible, func(node *model.Node, i int) Choice { return Choice{node, scores[i] + roominess(class, node)} })
 }
 
 // roominess adds LeastAllocated and BalancedAllocation.
-func roominess(class *snapshot.Class, node *snapshot.Node) float64 {
+func roominess(class *model.PodClass, node *model.Node) float64 {
 	free := func(resource int) float64 {
 		return float64(node.Free[resource]-class.Requests[resource]) / float64(max(node.Allocatable[resource], 1))
 	}
@@ -78,12 +78,12 @@ func roominess(class *snapshot.Class, node *snapshot.Node) float64 {
 	return (cpu+memory)/2 + 1 - math.Abs(cpu-memory)/2
 }
 
-func attraction(class *snapshot.Class, node *snapshot.Node) (score float64) {
+func attraction(class *model.PodClass, node *model.Node) (score float64) {
 	for i := range class.Rules {
 		switch rule := &class.Rules[i]; {
-		case rule.Soft && rule.Kind == snapshot.Attract:
+		case rule.Soft && rule.Kind == model.Attract:
 			score += float64(rule.Counter.At(node))
-		case rule.Soft && rule.Kind == snapshot.Repel:
+		case rule.Soft && rule.Kind == model.Repel:
 			score -= float64(rule.Counter.At(node))
 		}
 	}
@@ -92,7 +92,7 @@ func attraction(class *snapshot.Class, node *snapshot.Node) (score float64) {
 
 // crowdingOf returns the raw score of the pod's soft spreads. A pod with no spread
 // at all gets the system's: hosts with maxSkew 3 and zones with maxSkew 5.
-func crowdingOf(class *snapshot.Class, siblings []*snapshot.Pod, hosts int) func(*snapshot.Node) float64 {
+func crowdingOf(class *model.PodClass, siblings []*model.Pod, hosts int) func(*model.Node) float64 {
 	const usualZones = 3
 	term := func(count, maxSkew int32, perNode bool) float64 {
 		domains := usualZones
@@ -101,24 +101,24 @@ func crowdingOf(class *snapshot.Class, siblings []*snapshot.Pod, hosts int) func
 		}
 		return float64(count)*math.Log(float64(domains+2)) + float64(maxSkew-1)
 	}
-	if slices.ContainsFunc(class.Rules, func(rule snapshot.Rule) bool { return rule.Kind == snapshot.Spread }) {
-		return func(node *snapshot.Node) (sum float64) {
+	if slices.ContainsFunc(class.Rules, func(rule model.Rule) bool { return rule.Kind == model.Spread }) {
+		return func(node *model.Node) (sum float64) {
 			for i := range class.Rules {
-				if rule := &class.Rules[i]; rule.Kind == snapshot.Spread && rule.Soft {
+				if rule := &class.Rules[i]; rule.Kind == model.Spread && rule.Soft {
 					sum += term(rule.Counter.At(node), rule.MaxSkew, rule.Key().PerNode)
 				}
 			}
 			return sum
 		}
 	}
-	onHost, inZone := map[*snapshot.Node]int32{}, map[snapshot.Domain]int32{}
+	onHost, inZone := map[*model.Node]int32{}, map[model.Domain]int32{}
 	for _, sibling := range siblings {
 		if sibling.Node != nil {
 			onHost[sibling.Node]++
-			inZone[sibling.Node.Domains[snapshot.ZoneKey]]++
+			inZone[sibling.Node.Domains[model.ZoneKey]]++
 		}
 	}
-	return func(node *snapshot.Node) float64 {
-		return term(onHost[node], 3, true) + term(inZone[node.Domains[snapshot.ZoneKey]], 5, false)
+	return func(node *model.Node) float64 {
+		return term(onHost[node], 3, true) + term(inZone[node.Domains[model.ZoneKey]], 5, false)
 	}
 }

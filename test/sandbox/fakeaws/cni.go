@@ -3,7 +3,7 @@ package fakeaws
 import (
 	"slices"
 
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
 )
 
 // CNI holds the settings of the VPC CNI's address daemon. WarmIPs and MinimumIPs,

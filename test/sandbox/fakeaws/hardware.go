@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
 )
 
 // AllowNestedVirtualization gives the feature to instance types. None has it

@@ -3,7 +3,7 @@ package fakeaws
 import (
 	"strconv"
 
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
 )
 
 type instanceTypeXML struct {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
 )
 
 // market is what the region sells, from the same data as the built-in catalog.

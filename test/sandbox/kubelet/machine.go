@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )
 

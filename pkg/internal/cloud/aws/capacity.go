@@ -7,7 +7,7 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/drift"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
 )
 
 func (p *Provider) resolvePlacementGroup(ctx context.Context, class *awsv1.EC2NodeClass) error {

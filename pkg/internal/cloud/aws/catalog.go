@@ -7,10 +7,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"k8s.io/utils/clock"
 
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/network"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/prices"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // ReadCatalog returns what the account can buy in the SDK's default region. It

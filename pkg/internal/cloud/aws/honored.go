@@ -7,7 +7,7 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 )
 
 // reportIgnored keeps a false condition on a class for as long as it has settings

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 )
 
 // lifetimes explain the commonest reason for which an alias has no image.

@@ -17,8 +17,8 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 // refuseWrites fails every call that is not a plain read before it is sent.

@@ -6,8 +6,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/network"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 func (p *Provider) resolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass) error {

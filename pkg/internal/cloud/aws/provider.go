@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/fleet"
@@ -26,13 +25,14 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/network"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/prices"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/profiles"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 const (

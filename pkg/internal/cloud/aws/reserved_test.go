@@ -10,11 +10,11 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )
 

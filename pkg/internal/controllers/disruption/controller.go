@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -213,7 +213,7 @@ func (c *Controller) round(ctx context.Context, full bool) error {
 	return errors.Join(c.Executor.Begin(writing, cluster, decided), c.rebalance(ctx, cluster, decided, rules))
 }
 
-func (c *Controller) rebalance(ctx context.Context, cluster *snapshot.Cluster, decided *plan.Plan, rules *policy.Policy) error {
+func (c *Controller) rebalance(ctx context.Context, cluster *model.Cluster, decided *plan.Plan, rules *descheduler.Policy) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	acted, err := c.Rebalancing.Rebalance(ctx, cluster, decided, rules)

@@ -5,10 +5,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -21,10 +21,10 @@ const (
 )
 
 var (
-	paused = disrupt.Keep{Hold: admission.Hold{Cause: holdPaused, Sentence: "All voluntary disruption is paused; set PAUSE_DISRUPTION=false to resume it"}}
+	paused = disrupt.Keep{Hold: budget.Hold{Cause: holdPaused, Sentence: "All voluntary disruption is paused; set PAUSE_DISRUPTION=false to resume it"}}
 	// Karpenter would remove an expired node too, and users count on that bound on its age.
 	adopted = disrupt.Keep{
-		Hold: admission.Hold{
+		Hold: budget.Hold{
 			Cause:    holdAdopted,
 			Sentence: "The node was launched by Karpenter, so it is not consolidated, replaced for drift or rebalanced; set DISRUPT_ADOPTED_NODES=true to allow that",
 		},
@@ -33,7 +33,7 @@ var (
 )
 
 // pauses returns the nodes that the settings keep.
-func (c *Controller) pauses(cluster *snapshot.Cluster) disrupt.Kept {
+func (c *Controller) pauses(cluster *model.Cluster) disrupt.Kept {
 	kept := disrupt.Kept{}
 	if c.Paused {
 		for _, node := range cluster.Nodes {
@@ -54,7 +54,7 @@ func (c *Controller) pauses(cluster *snapshot.Cluster) disrupt.Kept {
 
 // keep returns all the nodes that a round must leave. It also shows the planner those
 // of shifted zones as cordoned, so that no plan counts on their room.
-func (c *Controller) keep(ctx context.Context, cluster *snapshot.Cluster) disrupt.Kept {
+func (c *Controller) keep(ctx context.Context, cluster *model.Cluster) disrupt.Kept {
 	kept, shifted := c.pauses(cluster), map[string]bool{"": false}
 	for i, node := range cluster.Nodes {
 		zone := node.Labels[corev1.LabelTopologyZone]
@@ -62,14 +62,14 @@ func (c *Controller) keep(ctx context.Context, cluster *snapshot.Cluster) disrup
 			shifted[zone] = c.Shifted(ctx, zone)
 		}
 		if shifted[zone] {
-			kept.Add(node.Name, disrupt.Keep{Hold: *admission.Holdf(holdZonalShift, "The node stays until the zonal shift away from %s ends", zone)})
+			kept.Add(node.Name, disrupt.Keep{Hold: *budget.Holdf(holdZonalShift, "The node stays until the zonal shift away from %s ends", zone)})
 			cordoned := *node
 			cordoned.Spec.Unschedulable, cluster.Nodes[i] = true, &cordoned
 		}
 		// The share of a budget that such a node would take goes to others.
 		if cause := c.Executor.Rests.Cause(node.Name, cluster.Now); cause != "" {
 			kept.Add(node.Name, disrupt.Keep{
-				Hold:   *admission.Holdf(holdBackOff, "The node's last move failed, and will be tried again: %s", cause),
+				Hold:   *budget.Holdf(holdBackOff, "The node's last move failed, and will be tried again: %s", cause),
 				Except: disrupt.ForceExpiry | disrupt.MovePods | disrupt.ScaleDown,
 			})
 		}

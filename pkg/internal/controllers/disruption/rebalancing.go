@@ -7,20 +7,20 @@ import (
 	"github.com/samber/lo"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // PolicySource has the descheduler policy that is in force, which may be none.
 type PolicySource interface {
-	Current() (*policy.Policy, policy.Usage)
+	Current() (*descheduler.Policy, descheduler.Usage)
 	Changed() <-chan struct{}
 }
 
@@ -45,7 +45,7 @@ func (r *Rebalancing) active() bool {
 }
 
 // plan plans a round. Unless it is full, that holds nothing but rebalancing.
-func (r *Rebalancing) plan(ctx context.Context, cluster *snapshot.Cluster, kept disrupt.Kept, full bool) (*plan.Plan, *policy.Policy) {
+func (r *Rebalancing) plan(ctx context.Context, cluster *model.Cluster, kept disrupt.Kept, full bool) (*plan.Plan, *descheduler.Policy) {
 	options, planner := r.Planner, lo.Ternary(full, disrupt.Plan, disrupt.Rebalance)
 	options.Kept = kept
 	rules, usage := r.Source.Current()
@@ -53,7 +53,7 @@ func (r *Rebalancing) plan(ctx context.Context, cluster *snapshot.Cluster, kept 
 		return planner(ctx, cluster, options), nil
 	}
 	var took time.Duration
-	live := &rebalance.Live{Periodic: cluster.Now.Sub(r.began) >= r.Interval, Resting: r.Resting, Begin: func(rule *policy.Rule) func() {
+	live := &rebalance.Live{Periodic: cluster.Now.Sub(r.began) >= r.Interval, Resting: r.Resting, Begin: func(rule *descheduler.Rule) func() {
 		start := time.Now()
 		return func() {
 			took += time.Since(start)
@@ -61,7 +61,7 @@ func (r *Rebalancing) plan(ctx context.Context, cluster *snapshot.Cluster, kept 
 		}
 	}}
 	if live.Periodic {
-		r.began, r.Evicted = cluster.Now, admission.Tally{}
+		r.began, r.Evicted = cluster.Now, budget.Tally{}
 	}
 	live.Evicted = r.Evicted
 	options.Rebalancing.Policy, options.Rebalancing.Usage, options.Rebalancing.Live = rules, usage, live

@@ -11,16 +11,18 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
 )
 
-type fixedPolicy struct{ rules *policy.Policy }
+type fixedPolicy struct{ rules *descheduler.Policy }
 
-func (f fixedPolicy) Current() (*policy.Policy, policy.Usage) { return f.rules, policy.Usage{} }
-func (fixedPolicy) Changed() <-chan struct{}                  { return nil }
+func (f fixedPolicy) Current() (*descheduler.Policy, descheduler.Usage) {
+	return f.rules, descheduler.Usage{}
+}
+func (fixedPolicy) Changed() <-chan struct{} { return nil }
 
 // observations counts what a histogram has seen, by the values of its labels.
 func observations(name string) map[string]uint64 {
@@ -34,7 +36,7 @@ func observations(name string) map[string]uint64 {
 }
 
 var _ = It("times each pass and each strategy that runs in it, under the descheduler's names", func(ctx context.Context) {
-	rules, _, err := policy.Parse([]byte(`
+	rules, _, err := descheduler.Parse([]byte(`
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
 profiles:

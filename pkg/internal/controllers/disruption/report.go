@@ -9,10 +9,10 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/drain"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -60,7 +60,7 @@ func (s story) next(cause plan.Hold, now time.Time) (story, bool) {
 	return s, true
 }
 
-func (r *reporter) report(cluster *snapshot.Cluster, decided *plan.Plan) {
+func (r *reporter) report(cluster *model.Cluster, decided *plan.Plan) {
 	claims := lo.KeyBy(cluster.NodeClaims, func(claim *karpv1.NodeClaim) string { return claim.Status.NodeName })
 	stories, series, eligible := map[string]story{}, map[[2]string]int{}, map[string]int{}
 	for _, move := range decided.Moves {
@@ -71,8 +71,8 @@ func (r *reporter) report(cluster *snapshot.Cluster, decided *plan.Plan) {
 		if claim == nil || node == nil {
 			continue
 		}
-		series[[2]string{inspect.PoolName(claim), string(blocked.Cause)}]++
-		drifted, tried := inspect.Reached(claim, karpv1.ConditionDrifted), slices.Contains(triedHolds, blocked.Cause)
+		series[[2]string{kube.PoolName(claim), string(blocked.Cause)}]++
+		drifted, tried := kube.Reached(claim, karpv1.ConditionDrifted), slices.Contains(triedHolds, blocked.Cause)
 		switch {
 		case !tried && blocked.Cause != plan.HoldBudget:
 		case drifted:

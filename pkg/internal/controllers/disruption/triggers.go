@@ -13,18 +13,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -108,7 +108,7 @@ func mayRepel(old, node *corev1.Node) bool {
 		!slices.EqualFunc(old.Status.Conditions, node.Status.Conditions, func(a, b corev1.NodeCondition) bool { return a.Type == b.Type && a.Status == b.Status })
 }
 
-func watch(ctx context.Context, informers cache.Informers, cluster *state.State, p *pacer) error {
+func watch(ctx context.Context, informers ctrlcache.Informers, cluster *cache.State, p *pacer) error {
 	var gated []error
 	if cluster.Overlays.Watched() {
 		gated = append(gated, on(ctx, informers, controllers.Respecified[*karpv1alpha1.NodeOverlay], &p.changed))
@@ -119,13 +119,13 @@ func watch(ctx context.Context, informers cache.Informers, cluster *state.State,
 	return errors.Join(
 		errors.Join(gated...),
 		controllers.Watch(ctx, informers, func(old, pod *corev1.Pod) {
-			if inspect.WantsNode(pod) && !inspect.WantsNode(old) {
+			if kube.WantsNode(pod) && !kube.WantsNode(old) {
 				p.yield.podWaits()
 			}
 		}),
 		on(ctx, informers, func(old, pod *corev1.Pod) bool {
-			return old.Spec.NodeName != pod.Spec.NodeName || inspect.Alive(old) != inspect.Alive(pod) || old.Generation != pod.Generation ||
-				inspect.Rejection(old) == nil && inspect.Rejection(pod) != nil ||
+			return old.Spec.NodeName != pod.Spec.NodeName || kube.Alive(old) != kube.Alive(pod) || old.Generation != pod.Generation ||
+				kube.Rejection(old) == nil && kube.Rejection(pod) != nil ||
 				old.Annotations[karpv1.DoNotDisruptAnnotationKey] != pod.Annotations[karpv1.DoNotDisruptAnnotationKey]
 		}, &p.changed),
 		on(ctx, informers, func(old, pdb *policyv1.PodDisruptionBudget) bool {
@@ -136,15 +136,15 @@ func watch(ctx context.Context, informers cache.Informers, cluster *state.State,
 				old.Annotations[karpv1.DoNotDisruptAnnotationKey] != node.Annotations[karpv1.DoNotDisruptAnnotationKey]
 		}, &p.changed, &p.stirred),
 		on(ctx, informers, func(old, node *corev1.Node) bool {
-			return inspect.Ready(old) != inspect.Ready(node) || reservation.StageOf(old) != reservation.StageOf(node) && reservation.StageOf(node) == reservation.Open
+			return kube.Ready(old) != kube.Ready(node) || nomination.StageOf(old) != nomination.StageOf(node) && nomination.StageOf(node) == nomination.Open
 		}, &p.freed),
 		on(ctx, informers, mayRepel, &p.urgent),
 		on(ctx, informers, func(old, claim *karpv1.NodeClaim) bool {
 			turned := func(condition string) bool {
-				return inspect.Reached(old, condition) != inspect.Reached(claim, condition)
+				return kube.Reached(old, condition) != kube.Reached(claim, condition)
 			}
 			return turned(karpv1.ConditionInitialized) || turned(karpv1.ConditionDrifted) || turned(karpv1.ConditionInstanceTerminating) ||
-				record.HasMove(old) && !record.HasMove(claim) || record.HasPods(old) && !record.HasPods(claim)
+				annotations.HasMove(old) && !annotations.HasMove(claim) || annotations.HasPods(old) && !annotations.HasPods(claim)
 		}, &p.freed, &p.stirred),
 		on(ctx, informers, controllers.Respecified[*karpv1.NodePool], &p.freed),
 		on(ctx, informers, func(old, class *awsv1.EC2NodeClass) bool {
@@ -154,7 +154,7 @@ func watch(ctx context.Context, informers cache.Informers, cluster *state.State,
 }
 
 // on sets flags when an object comes, goes, or changes as told.
-func on[T any, P controllers.Object[T]](ctx context.Context, informers cache.Informers, matters func(old, current P) bool, flags ...*atomic.Bool) error {
+func on[T any, P controllers.Object[T]](ctx context.Context, informers ctrlcache.Informers, matters func(old, current P) bool, flags ...*atomic.Bool) error {
 	return controllers.Watch(ctx, informers, func(old, current P) {
 		if old == nil || current == nil || matters(old, current) {
 			for _, flag := range flags {

@@ -6,7 +6,7 @@ import (
 	"github.com/samber/lo"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 )
 
 const (

@@ -15,11 +15,11 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/drifthash"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/validation"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
 )
 
 // Controller reconciles NodePools.
@@ -38,7 +38,7 @@ func (c *Controller) Register(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("nodepool").WithOptions(controllers.Workers(4)).
 		For(&karpv1.NodePool{}).
 		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(time.Second, func(claim *karpv1.NodeClaim) []string {
-			return []string{inspect.PoolName(claim)}
+			return []string{kube.PoolName(claim)}
 		})).
 		Watches(&awsv1.EC2NodeClass{}, controllers.Enqueue(0, c.poolsOf)).
 		Complete(c)
@@ -60,7 +60,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		c.Attempts.forget(request.Name)
 		return reconcile.Result{}, nil
 	}
-	if !inspect.Managed(pool.Spec.Template.Spec.NodeClassRef) {
+	if !kube.Managed(pool.Spec.Template.Spec.NodeClassRef) {
 		return reconcile.Result{}, nil
 	}
 	claims := c.State.ClaimsOfPool(pool.Name)
@@ -88,7 +88,7 @@ func (c *Controller) setUsage(pool *karpv1.NodePool, claims []*karpv1.NodeClaim)
 			continue
 		}
 		capacity := claim.Status.Capacity
-		if nodes := c.State.NodesOf(claim); len(nodes) == 1 && inspect.Reached(claim, karpv1.ConditionInitialized) {
+		if nodes := c.State.NodesOf(claim); len(nodes) == 1 && kube.Reached(claim, karpv1.ConditionInitialized) {
 			capacity = nodes[0].Status.Capacity
 		}
 		for name, quantity := range capacity {
@@ -104,7 +104,7 @@ func (c *Controller) setUsage(pool *karpv1.NodePool, claims []*karpv1.NodeClaim)
 
 func (c *Controller) setConditions(pool *karpv1.NodePool, class *awsv1.EC2NodeClass) {
 	edit := conditions.Edit(pool, &pool.Status.Conditions, c.Clock.Now())
-	if err := validation.NodePool(pool); err != nil {
+	if err := validation.NodePool(c.State.Cloud, pool); err != nil {
 		edit.False(karpv1.ConditionValidationSucceeded, karpv1.ReasonNodePoolValidationFailed, err.Error())
 	} else {
 		edit.True(karpv1.ConditionValidationSucceeded)

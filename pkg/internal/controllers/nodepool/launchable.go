@@ -13,13 +13,14 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 const (
@@ -40,7 +41,7 @@ func (c *Controller) registerLaunchable(mgr manager.Manager) error {
 // reportLaunchable says whether a pool's requirements leave anything to launch.
 func (c *Controller) reportLaunchable(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	pool := c.State.Pools.Get(request.Name)
-	if pool == nil || pool.DeletionTimestamp != nil || !inspect.Managed(pool.Spec.Template.Spec.NodeClassRef) {
+	if pool == nil || pool.DeletionTimestamp != nil || !kube.Managed(pool.Spec.Template.Spec.NodeClassRef) {
 		return reconcile.Result{}, nil
 	}
 	name := pool.Spec.Template.Spec.NodeClassRef.Name
@@ -51,7 +52,8 @@ func (c *Controller) reportLaunchable(ctx context.Context, request reconcile.Req
 		if err != nil {
 			return controllers.Result(0, fmt.Errorf("listing the instance types of EC2NodeClass %s: %w", name, err))
 		}
-		snap := snapshot.New(&snapshot.Cluster{
+		snap := model.New(&model.Cluster{
+			Cloud:     nodeclass.Cloud,
 			NodePools: []*karpv1.NodePool{pool}, DaemonSets: c.State.DaemonSets.List(),
 			InstanceTypes: map[string][]*catalog.InstanceType{name: types},
 		})

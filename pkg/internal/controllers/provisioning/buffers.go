@@ -11,15 +11,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
-	"github.com/stowage-sh/stowage/pkg/internal/buffer"
-	"github.com/stowage-sh/stowage/pkg/internal/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // reportBuffers writes what a plan found into the status of each buffer.
-func (p *Provisioner) reportBuffers(ctx context.Context, cluster *snapshot.Cluster, decided *plan.Plan) error {
+func (p *Provisioner) reportBuffers(ctx context.Context, cluster *model.Cluster, decided *plan.Plan) error {
 	planned := lo.KeyBy(decided.Buffers, func(b plan.Buffer) string { return b.Name })
 	var errs []error
 	for _, b := range cluster.Buffers {

@@ -17,12 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 

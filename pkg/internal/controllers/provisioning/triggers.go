@@ -9,28 +9,28 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 )
 
 // watch signals the batcher on the changes that can alter a plan. The
 // controller's own progress and kube-scheduler's repeated verdicts are not
 // among them, so a pod that stays unschedulable causes no loop.
-func watch(ctx context.Context, informers cache.Informers, cluster *state.State, b *batcher) error {
+func watch(ctx context.Context, informers ctrlcache.Informers, cluster *cache.State, b *batcher) error {
 	return errors.Join(
 		watchGated(ctx, informers, cluster, b),
 		controllers.Watch(ctx, informers, func(old, pod *corev1.Pod) {
-			if inspect.WantsNode(pod) && (!inspect.WantsNode(old) || old.UID != pod.UID) {
+			if kube.WantsNode(pod) && (!kube.WantsNode(old) || old.UID != pod.UID) {
 				b.pods.send()
 			}
 		}),
@@ -51,7 +51,7 @@ func watch(ctx context.Context, informers cache.Informers, cluster *state.State,
 			}
 		}),
 		onChange(ctx, informers, b, func(old, node *corev1.Node) bool {
-			return deleted(old, node) || !old.Spec.Unschedulable && node.Spec.Unschedulable && reservation.StageOf(node) != reservation.Cordoned
+			return deleted(old, node) || !old.Spec.Unschedulable && node.Spec.Unschedulable && nomination.StageOf(node) != nomination.Cordoned
 		}),
 		onChange(ctx, informers, b, controllers.Respecified[*karpv1.NodePool]),
 		onChange(ctx, informers, b, controllers.Respecified[*appsv1.DaemonSet]),
@@ -66,7 +66,7 @@ func watch(ctx context.Context, informers cache.Informers, cluster *state.State,
 
 // watchGated adds the kinds that have a gate. A buffer's room changes as pods bind and
 // as nodes open.
-func watchGated(ctx context.Context, informers cache.Informers, cluster *state.State, b *batcher) (err error) {
+func watchGated(ctx context.Context, informers ctrlcache.Informers, cluster *cache.State, b *batcher) (err error) {
 	if cluster.Overlays.Watched() {
 		err = onChange(ctx, informers, b, controllers.Respecified[*karpv1alpha1.NodeOverlay])
 	}
@@ -87,7 +87,7 @@ func watchGated(ctx context.Context, informers cache.Informers, cluster *state.S
 }
 
 // onChange signals a change when an object comes, goes, or changes as told.
-func onChange[T any, P controllers.Object[T]](ctx context.Context, informers cache.Informers, b *batcher, matters func(old, current P) bool) error {
+func onChange[T any, P controllers.Object[T]](ctx context.Context, informers ctrlcache.Informers, b *batcher, matters func(old, current P) bool) error {
 	return controllers.Watch(ctx, informers, func(old, current P) {
 		if old == nil || current == nil || matters(old, current) {
 			b.changes.send()
@@ -101,7 +101,7 @@ func deleted(old, current client.Object) bool {
 
 // fellBack reports whether a claim launched as other than its first choice.
 func fellBack(claim *karpv1.NodeClaim) bool {
-	offerings := record.Offerings(claim)
+	offerings := annotations.Offerings(claim)
 	return len(offerings) == 0 || offerings[0].InstanceType != claim.Labels[corev1.LabelInstanceTypeStable] ||
 		offerings[0].Zone != claim.Labels[corev1.LabelTopologyZone]
 }

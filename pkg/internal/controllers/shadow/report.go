@@ -9,8 +9,8 @@ import (
 	"github.com/samber/lo"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/stowage-sh/stowage/pkg/internal/drift"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 

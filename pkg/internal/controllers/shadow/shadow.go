@@ -18,16 +18,16 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/disruption"
-	driftcontroller "github.com/stowage-sh/stowage/pkg/internal/controllers/drift"
-	"github.com/stowage-sh/stowage/pkg/internal/drift"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	driftcontroller "github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/drift"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 const (
@@ -44,7 +44,7 @@ const (
 
 // Controller plans in rounds.
 type Controller struct {
-	State *state.State
+	State *cache.State
 	// Cloud must be read-only.
 	Cloud    cloud.Provider
 	Policies disruption.PolicySource
@@ -162,10 +162,10 @@ func (c ownCatalog) Subnets(class *awsv1.EC2NodeClass) []catalog.Subnet {
 
 // forgetUnregistered leaves out the nodes that Karpenter is just launching. With them,
 // the plan would only repeat Karpenter's answer to the pending pods.
-func forgetUnregistered(cluster *snapshot.Cluster) {
+func forgetUnregistered(cluster *model.Cluster) {
 	forgotten := map[string]bool{}
 	cluster.NodeClaims = slices.DeleteFunc(cluster.NodeClaims, func(claim *karpv1.NodeClaim) bool {
-		starting := !inspect.Reached(claim, karpv1.ConditionRegistered)
+		starting := !kube.Reached(claim, karpv1.ConditionRegistered)
 		forgotten[claim.Status.ProviderID] = starting && claim.Status.ProviderID != ""
 		return starting
 	})
@@ -174,7 +174,7 @@ func forgetUnregistered(cluster *snapshot.Cluster) {
 
 // judgeDrift gives the snapshot's claims Stowage's verdicts. It returns, by node,
 // those that Karpenter does not share.
-func (c *Controller) judgeDrift(cluster *snapshot.Cluster) map[string]drift.Verdict {
+func (c *Controller) judgeDrift(cluster *model.Cluster) map[string]drift.Verdict {
 	surprises := map[string]drift.Verdict{}
 	for i, claim := range cluster.NodeClaims {
 		if claim.DeletionTimestamp != nil {
@@ -182,10 +182,10 @@ func (c *Controller) judgeDrift(cluster *snapshot.Cluster) map[string]drift.Verd
 		}
 		class := claim.Spec.NodeClassRef.Name
 		verdict := drift.Judge(drift.Facts{
-			Now: cluster.Now, Claim: claim, Pool: c.State.Pools.Get(inspect.PoolName(claim)),
+			Now: cluster.Now, Claim: claim, Pool: c.State.Pools.Get(kube.PoolName(claim)),
 			Class: c.usable(class), Types: cluster.InstanceTypes[class], Instance: c.instances[claim.Status.ProviderID],
 		})
-		if verdict.Reason != "" && !inspect.Reached(claim, karpv1.ConditionDrifted) {
+		if verdict.Reason != "" && !kube.Reached(claim, karpv1.ConditionDrifted) {
 			surprises[claim.Status.NodeName] = verdict
 		}
 		cluster.NodeClaims[i] = claim.DeepCopy()

@@ -6,7 +6,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/lifecycle"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/lifecycle"
 )
 
 var _ = Describe("a pool whose nodes never join", func() {

@@ -13,9 +13,9 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 var errTimeout = errors.New("timed out")

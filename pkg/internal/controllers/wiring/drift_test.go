@@ -11,7 +11,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 )
 
 var _ = Describe("a node of a pool that allows no disruption", func() {

@@ -17,9 +17,9 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/interruption"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/zonalshift"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/zonalshift"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/interruption"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 // warnings is nil in the specs that have no use for it.
@@ -229,7 +229,7 @@ var _ = Describe("the cloud's warnings", func() {
 
 		report()
 		forceDelete(pod)
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Eventually(ticking(claim)).Should(haveCondition(karpv1.ConditionVolumesDetached, "True"))
 		Consistently(ec2.running).Should(ContainElement(node.Spec.ProviderID))
 		shift("ZonalShiftCleared")

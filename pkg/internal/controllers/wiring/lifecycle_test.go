@@ -13,8 +13,8 @@ import (
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/garbage"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/lifecycle"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/garbage"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/lifecycle"
 )
 
 func tokens() []string {
@@ -85,7 +85,7 @@ var _ = Describe("a claim", func() {
 		ec2.set(func(s *cloudState) { s.mute = true })
 		claim := createClaim()
 		Eventually(current(claim)).Should(haveCondition(karpv1.ConditionLaunched, "Unknown", "LaunchOutcomeUnknown"))
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		pass(5*time.Second, claim)
 		Consistently(current(claim)).ShouldNot(BeNil())
 		ec2.set(func(s *cloudState) { s.mute = false })
@@ -99,7 +99,7 @@ var _ = Describe("a claim", func() {
 		ec2.set(func(s *cloudState) { s.blind = true })
 		claim := createClaim()
 		Eventually(current(claim)).Should(haveCondition(karpv1.ConditionLaunched, "True"))
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Consistently(current(claim)).ShouldNot(BeNil())
 		ec2.set(func(s *cloudState) { s.blind = false })
 		Eventually(current(claim)).Should(BeNil())

@@ -14,10 +14,10 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 )
 
 func replica(pod *corev1.Pod) {
@@ -29,18 +29,18 @@ func poolNode(names ...string) (*karpv1.NodeClaim, *corev1.Node, []*corev1.Pod) 
 	GinkgoHelper()
 	before := len(claims())
 	seed := unschedulable(fmt.Sprint("seed-", before), "4")
-	claim, _ := lo.Find(awaitClaims(before+1), record.HasPods)
+	claim, _ := lo.Find(awaitClaims(before+1), annotations.HasPods)
 	node := boot(claim)
 	pods := lo.Map(names, func(name string, _ int) *corev1.Pod { return running(name, node, replica) })
 	forceDelete(seed)
-	Eventually(current(claim)).Should(WithTransform(record.HasPods, BeFalse()))
+	Eventually(current(claim)).Should(WithTransform(annotations.HasPods, BeFalse()))
 	return claim, node, pods
 }
 
 func awaitReplacement() *karpv1.NodeClaim {
 	GinkgoHelper()
 	held := func() []*karpv1.NodeClaim {
-		return lo.Filter(claims(), func(claim *karpv1.NodeClaim, _ int) bool { return record.HeldFor(claim) != "" })
+		return lo.Filter(claims(), func(claim *karpv1.NodeClaim, _ int) bool { return annotations.HeldFor(claim) != "" })
 	}
 	Eventually(held).Should(HaveLen(1))
 	return held()[0]
@@ -70,7 +70,7 @@ func evicted(pods ...*corev1.Pod) func() []*corev1.Pod {
 }
 
 func beUnmarked() types.GomegaMatcher {
-	return And(beIntact(), WithTransform(record.HasMove, BeFalse()), Not(haveCondition(karpv1.ConditionDisruptionReason, "True")))
+	return And(beIntact(), WithTransform(annotations.HasMove, BeFalse()), Not(haveCondition(karpv1.ConditionDisruptionReason, "True")))
 }
 
 var _ = Describe("a move", func() {
@@ -96,19 +96,19 @@ var _ = Describe("a move", func() {
 		network.lostCreates.Store(1)
 		drift()
 		replacement := awaitReplacement()
-		Expect(get(claim)).To(And(WithTransform(record.HasMove, BeTrue()), haveCondition(karpv1.ConditionDisruptionReason, "True", "Drifted")))
+		Expect(get(claim)).To(And(WithTransform(annotations.HasMove, BeTrue()), haveCondition(karpv1.ConditionDisruptionReason, "True", "Drifted")))
 		Expect(get(node)).To(haveTaint(karpv1.DisruptedTaintKey))
 		Eventually(messages(replacement, "DisruptionWaitingReadiness")).ShouldNot(BeEmpty())
 
 		start()
 		target := join(replacement)
 		Consistently(evicted(pods...)).Should(BeEmpty())
-		Expect(get(target)).To(beAt(reservation.Tainted))
+		Expect(get(target)).To(beAt(nomination.Tainted))
 		setReady(target, corev1.ConditionTrue)
 		Eventually(evicted(pods...)).Should(HaveLen(1))
-		Expect(get(target)).To(beAt(reservation.Open))
+		Expect(get(target)).To(beAt(nomination.Open))
 		running("a2", target, replica)
-		Eventually(current(target)).Should(beAt(reservation.Tainted), "the room that is left is for the second pod")
+		Eventually(current(target)).Should(beAt(nomination.Tainted), "the room that is left is for the second pod")
 
 		start()
 		Consistently(evicted(pods...)).Should(HaveLen(1))
@@ -118,8 +118,8 @@ var _ = Describe("a move", func() {
 		running("b2", target, replica)
 		Eventually(current(claim)).Should(beTerminating())
 		Eventually(messages(node, "DisruptionTerminating")).Should(ConsistOf(And(ContainSubstring("Drifted"), ContainSubstring("$0.0000"))))
-		Expect(get(replacement)).To(And(beIntact(), WithTransform(record.HeldFor, BeEmpty())))
-		Expect(get(target)).To(beAt(reservation.Open))
+		Expect(get(replacement)).To(And(beIntact(), WithTransform(annotations.HeldFor, BeEmpty())))
+		Expect(get(target)).To(beAt(nomination.Open))
 		Expect(ec2.requests()).To(HaveLen(2))
 	})
 
@@ -166,7 +166,7 @@ var _ = Describe("a move", func() {
 		claim, node, _ := poolNode("a")
 		drift()
 		replacement := awaitReplacement()
-		Expect(kube.Delete(ctx, replacement)).To(Succeed())
+		Expect(api.Delete(ctx, replacement)).To(Succeed())
 		expectRolledBack(claim, node, replacement.Name)
 	})
 
@@ -192,7 +192,7 @@ var _ = Describe("a move", func() {
 		running("a2", target, replica)
 		pass(executor.StallTimeout)
 		expectRolledBack(claim, node, "default/guard")
-		Eventually(current(target)).Should(beAt(reservation.Open))
+		Eventually(current(target)).Should(beAt(nomination.Open))
 		Expect(get(replacement)).To(beIntact())
 	})
 
@@ -223,7 +223,7 @@ var _ = Describe("a move", func() {
 		awaitReplacement()
 		for i := range 3 {
 			edit(pool, func() { pool.Spec.Weight = new(int32(i + 1)) })
-			Consistently(func() int { return lo.CountBy(claims(), record.HasMove) }).Should(Equal(1))
+			Consistently(func() int { return lo.CountBy(claims(), annotations.HasMove) }).Should(Equal(1))
 		}
 		Expect(claims()).To(HaveLen(4))
 	})

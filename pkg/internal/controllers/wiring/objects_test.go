@@ -30,7 +30,7 @@ func create[T any, P controllers.Object[T]](manifest string, changes ...func(P))
 	for _, change := range changes {
 		change(object)
 	}
-	Expect(kube.Create(ctx, object)).To(Succeed())
+	Expect(api.Create(ctx, object)).To(Succeed())
 	return object
 }
 
@@ -87,7 +87,7 @@ func running(name string, node *corev1.Node, changes ...func(*corev1.Pod)) *core
 func bind(pod *corev1.Pod, node *corev1.Node) {
 	GinkgoHelper()
 	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: node.Name}}
-	Expect(kube.SubResource("binding").Create(ctx, pod, binding)).To(Succeed())
+	Expect(api.SubResource("binding").Create(ctx, pod, binding)).To(Succeed())
 }
 
 // join creates the Node of a claim once that has launched, as a kubelet would.
@@ -128,18 +128,18 @@ func boot(claim *karpv1.NodeClaim) *corev1.Node {
 
 func edit(object client.Object, change func()) {
 	GinkgoHelper()
-	rewrite(object, change, func() error { return kube.Update(ctx, object) })
+	rewrite(object, change, func() error { return api.Update(ctx, object) })
 }
 
 func editStatus(object client.Object, change func()) {
 	GinkgoHelper()
-	rewrite(object, change, func() error { return kube.Status().Update(ctx, object) })
+	rewrite(object, change, func() error { return api.Status().Update(ctx, object) })
 }
 
 func rewrite(object client.Object, change func(), write func() error) {
 	GinkgoHelper()
 	Expect(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		Expect(kube.Get(ctx, client.ObjectKeyFromObject(object), object)).To(Succeed())
+		Expect(api.Get(ctx, client.ObjectKeyFromObject(object), object)).To(Succeed())
 		change()
 		return write()
 	})).To(Succeed())
@@ -152,7 +152,7 @@ func pass(d time.Duration, objects ...client.Object) {
 	clk.Step(d)
 	for _, object := range objects {
 		touch := fmt.Sprintf(`{"metadata":{"annotations":{"touched":%q}}}`, time.Now())
-		Expect(client.IgnoreNotFound(kube.Patch(ctx, controllers.Ref(object), client.RawPatch(client.Merge.Type(), []byte(touch))))).To(Succeed())
+		Expect(client.IgnoreNotFound(api.Patch(ctx, controllers.Ref(object), client.RawPatch(client.Merge.Type(), []byte(touch))))).To(Succeed())
 	}
 }
 
@@ -160,7 +160,7 @@ func pass(d time.Duration, objects ...client.Object) {
 func get[T any, P controllers.Object[T]](object P) P {
 	GinkgoHelper()
 	stored := P(new(T))
-	err := kube.Get(ctx, client.ObjectKeyFromObject(object), stored)
+	err := api.Get(ctx, client.ObjectKeyFromObject(object), stored)
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -182,7 +182,7 @@ func ticking[T any, P controllers.Object[T]](object P) func() P {
 
 func claims() []*karpv1.NodeClaim {
 	var list karpv1.NodeClaimList
-	Expect(kube.List(ctx, &list)).To(Succeed())
+	Expect(api.List(ctx, &list)).To(Succeed())
 	return lo.ToSlicePtr(list.Items)
 }
 
@@ -196,7 +196,7 @@ func awaitClaims(count int) []*karpv1.NodeClaim {
 func messages(object client.Object, reason string) func() []string {
 	return func() []string {
 		var list corev1.EventList
-		Expect(kube.List(ctx, &list, client.MatchingFields{"involvedObject.uid": string(object.GetUID()), "reason": reason})).To(Succeed())
+		Expect(api.List(ctx, &list, client.MatchingFields{"involvedObject.uid": string(object.GetUID()), "reason": reason})).To(Succeed())
 		return lo.Map(list.Items, func(event corev1.Event, _ int) string { return event.Message })
 	}
 }

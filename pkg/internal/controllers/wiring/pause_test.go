@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 )
 
 var _ = Describe("a pause", func() {
@@ -34,7 +34,7 @@ var _ = Describe("a pause", func() {
 
 		settings.PauseDisruption = false
 		start()
-		Eventually(current(claim)).Should(Or(beTerminating(), WithTransform(record.HasMove, BeTrue())))
+		Eventually(current(claim)).Should(Or(beTerminating(), WithTransform(annotations.HasMove, BeTrue())))
 	})
 
 	It("of adopted nodes lets them expire", func() {

@@ -10,8 +10,8 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/drifthash"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 )
 
 var probes int
@@ -44,7 +44,7 @@ var _ = Describe("provisioning", func() {
 		Expect(claim.OwnerReferences).To(ConsistOf(And(HaveField("UID", pool.UID), HaveField("Controller", BeNil()))))
 		Expect(claim.Finalizers).To(ConsistOf(karpv1.TerminationFinalizer))
 		Expect(claim.Spec.Resources.Requests).To(HaveKeyWithValue(corev1.ResourceCPU, quantity("3")))
-		Expect(record.Places(claim)).To(ConsistOf(HaveField("Pod", "default/a"), HaveField("Pod", "default/b")))
+		Expect(annotations.Places(claim)).To(ConsistOf(HaveField("Pod", "default/a"), HaveField("Pod", "default/b")))
 
 		awaitPlan()
 		Eventually(messages(a, "Nominated")).Should(ConsistOf(HaveSuffix(claim.Name)))
@@ -74,7 +74,7 @@ var _ = Describe("provisioning", func() {
 		awaitPlan()
 		awaitPlan()
 		Expect(claims()).To(HaveLen(1))
-		Expect(record.Places(get(claim))).To(HaveLen(2))
+		Expect(annotations.Places(get(claim))).To(HaveLen(2))
 	})
 
 	It("counts on an earlier leader's claims that its cache has not seen", func() {
@@ -86,7 +86,7 @@ var _ = Describe("provisioning", func() {
 		inherited := createClaim(func(claim *karpv1.NodeClaim) {
 			claim.Labels = map[string]string{karpv1.NodePoolLabelKey: pool.Name}
 			claim.Annotations = map[string]string{stowage.OfferingsAnnotation: "m5.xlarge/a/on-demand/1"}
-			record.SetPods(claim, []*corev1.Pod{pod})
+			annotations.SetPods(claim, []*corev1.Pod{pod})
 		})
 		network.electing.Store(false)
 		reject(pod)

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 var _ = Describe("node repair", func() {
@@ -69,7 +69,7 @@ var _ = Describe("node repair", func() {
 			claim := createClaim()
 			node := boot(claim)
 			running("job", node, doNotDisrupt)
-			Expect(kube.Delete(ctx, claim)).To(Succeed())
+			Expect(api.Delete(ctx, claim)).To(Succeed())
 			Eventually(current(claim)).Should(haveCondition(karpv1.ConditionDrained, "Unknown"))
 			setReady(node, corev1.ConditionFalse)
 			pass(30 * time.Minute)

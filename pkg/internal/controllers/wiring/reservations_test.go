@@ -14,16 +14,16 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/reservation"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 )
 
-func beAt(stage reservation.Stage) types.GomegaMatcher {
-	return And(WithTransform(reservation.StageOf, Equal(stage)), HaveField("Spec.Unschedulable", stage == reservation.Cordoned))
+func beAt(stage nomination.Stage) types.GomegaMatcher {
+	return And(WithTransform(nomination.StageOf, Equal(stage)), HaveField("Spec.Unschedulable", stage == nomination.Cordoned))
 }
 
 func tolerate(claim *karpv1.NodeClaim) types.GomegaMatcher {
-	return HaveField("Spec.Tolerations", ContainElement(reservation.Toleration(claim.Name)))
+	return HaveField("Spec.Tolerations", ContainElement(nomination.Toleration(claim.Name)))
 }
 
 var _ = Describe("a reservation", func() {
@@ -42,21 +42,21 @@ var _ = Describe("a reservation", func() {
 		Eventually(current(pod)).Should(tolerate(claim))
 		Expect(get(pod).Spec.Containers).To(Equal(pod.Spec.Containers), "fields that the cache drops must survive the patch")
 		node := boot(claim)
-		Expect(node).To(beAt(reservation.Cordoned))
+		Expect(node).To(beAt(nomination.Cordoned))
 
 		start()
 		awaitPlan()
-		Expect(get(node)).To(beAt(reservation.Cordoned))
+		Expect(get(node)).To(beAt(nomination.Cordoned))
 		createPod("plugin", "0", func(pod *corev1.Pod) {
 			pod.Spec.NodeName = node.Name
 			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
 		})
-		Eventually(current(node)).Should(beAt(reservation.Tainted))
+		Eventually(current(node)).Should(beAt(nomination.Tainted))
 
 		start()
 		bind(pod, node)
-		Eventually(current(node)).Should(beAt(reservation.Open))
-		Eventually(claims).Should(ConsistOf(WithTransform(record.HasPods, BeFalse())))
+		Eventually(current(node)).Should(beAt(nomination.Open))
+		Eventually(claims).Should(ConsistOf(WithTransform(annotations.HasPods, BeFalse())))
 	})
 
 	It("shares spare room with a later pod, and is held for the pods of later plans", func() {
@@ -70,10 +70,10 @@ var _ = Describe("a reservation", func() {
 		Eventually(messages(large, "Nominated")).Should(HaveLen(1))
 		bind(pod, node)
 		bind(small, node)
-		Consistently(current(node), 2*time.Second).Should(beAt(reservation.Tainted))
+		Consistently(current(node), 2*time.Second).Should(beAt(nomination.Tainted))
 		Expect(get(large)).NotTo(tolerate(claim))
 		forceDelete(large)
-		Eventually(current(node)).Should(beAt(reservation.Open))
+		Eventually(current(node)).Should(beAt(nomination.Open))
 	})
 
 	DescribeTable("passes a place to the pod's replacement", func(name string) {
@@ -87,7 +87,7 @@ var _ = Describe("a reservation", func() {
 	}, Entry("of a new name", "second"), Entry("of the same name", "first"))
 
 	It("lets in a pod of higher priority for which no plan has a place", func() {
-		DeferCleanup(kube.Delete, ctx, create[schedulingv1.PriorityClass](`{metadata: {name: urgent}, value: 100}`))
+		DeferCleanup(api.Delete, ctx, create[schedulingv1.PriorityClass](`{metadata: {name: urgent}, value: 100}`))
 		start()
 		claim := awaitClaims(1)[0]
 		node := boot(claim)
@@ -106,9 +106,9 @@ var _ = Describe("a reservation", func() {
 	It("ends although the pod never binds", func() {
 		start()
 		node := boot(awaitClaims(1)[0])
-		Expect(node).To(beAt(reservation.Tainted))
-		clk.Step(reservation.BindWait)
-		Eventually(current(node)).Should(beAt(reservation.Open))
+		Expect(node).To(beAt(nomination.Tainted))
+		clk.Step(nomination.BindWait)
+		Eventually(current(node)).Should(beAt(nomination.Open))
 		Eventually(messages(node, "ReservationExpired")).Should(HaveLen(1))
 	})
 
@@ -125,21 +125,21 @@ var _ = Describe("a reservation", func() {
 		start()
 		claim := awaitClaims(1)[0]
 		Eventually(messages(claim, "ReservationAbandoned")).Should(ConsistOf(ContainSubstring("default/first")))
-		Expect(join(claim)).To(beAt(reservation.Open))
+		Expect(join(claim)).To(beAt(nomination.Open))
 	})
 
 	It("ends, and is no longer made, once reservations are turned off", func() {
 		start()
 		node := join(awaitClaims(1)[0])
-		Expect(node).To(beAt(reservation.Tainted))
+		Expect(node).To(beAt(nomination.Tainted))
 		stop()
 		settings.DisableReservations = true
 		later := unschedulable("later", "3")
 		start()
-		Eventually(current(node)).Should(beAt(reservation.Open))
+		Eventually(current(node)).Should(beAt(nomination.Open))
 		for _, claim := range awaitClaims(2) {
 			if claim.Status.NodeName != node.Name {
-				Expect(join(claim)).To(beAt(reservation.Open))
+				Expect(join(claim)).To(beAt(nomination.Open))
 				Expect(get(later)).NotTo(tolerate(claim))
 			}
 		}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/interruption"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/zonalshift"
-	"github.com/stowage-sh/stowage/pkg/internal/options"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/zonalshift"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/interruption"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 )
 
 // addSignals registers the controllers that act on a provider's warnings, if it

@@ -8,7 +8,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 )
 
 var _ = Describe("with a stale cache", func() {
@@ -36,7 +36,7 @@ var _ = Describe("with a stale cache", func() {
 		awaitPlan()
 		network.laggingPods.Store(true)
 		edit(pods[0], func() { doNotDisrupt(pods[0]) })
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Eventually(messages(node, "FailedDraining")).Should(ContainElement(ContainSubstring("do-not-disrupt")))
 		Expect(evicted(pods...)()).To(BeEmpty())
 	})
@@ -48,7 +48,7 @@ var _ = Describe("with a stale cache", func() {
 		Eventually(current(claim)).Should(HaveField("Annotations", Not(HaveKey(stowage.LaunchTokenAnnotation))))
 		awaitPlan()
 		network.lagging.Store(true)
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		setReady(node, corev1.ConditionTrue)
 		Consistently(current(node), "2s").ShouldNot(HaveField("Labels", HaveKey(karpv1.InitializedLabelKey)))
 	})
@@ -59,7 +59,7 @@ var _ = Describe("with a stale cache", func() {
 		drift()
 		replacement := awaitReplacement()
 		Expect(get(node)).To(haveTaint(karpv1.DisruptedTaintKey))
-		Expect(kube.Delete(ctx, replacement)).To(Succeed())
+		Expect(api.Delete(ctx, replacement)).To(Succeed())
 		Eventually(current(claim)).Should(beUnmarked())
 		Expect(get(node)).NotTo(haveTaint(karpv1.DisruptedTaintKey))
 	})
@@ -78,7 +78,7 @@ var _ = Describe("a move that is undone", func() {
 		boot(replacement)
 		edit(pods[0], func() { doNotDisrupt(pods[0]) })
 		Eventually(current(claim)).Should(beUnmarked())
-		Eventually(current(replacement)).Should(And(beIntact(), WithTransform(record.HeldFor, BeEmpty())))
-		Expect(lo.CountBy(claims(), record.HasMove)).To(BeZero())
+		Eventually(current(replacement)).Should(And(beIntact(), WithTransform(annotations.HeldFor, BeEmpty())))
+		Expect(lo.CountBy(claims(), annotations.HasMove)).To(BeZero())
 	})
 })

@@ -10,7 +10,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 )
 
 var _ = Describe("pools and classes", func() {
@@ -59,11 +59,11 @@ var _ = Describe("pools and classes", func() {
 		class := startWithClass()
 		claim := createClaim()
 		Eventually(current(claim)).Should(haveCondition(karpv1.ConditionLaunched, "True"))
-		Expect(kube.Delete(ctx, class)).To(Succeed())
+		Expect(api.Delete(ctx, class)).To(Succeed())
 		Eventually(messages(class, "WaitingOnNodeClaimTermination")).Should(HaveLen(1))
 		Expect(get(class).Finalizers).To(ConsistOf(awsv1.TerminationFinalizer))
 
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Eventually(current(class)).Should(BeNil())
 		ec2.set(func(s *cloudState) { Expect(s.released).To(ContainElement("default")) })
 	})

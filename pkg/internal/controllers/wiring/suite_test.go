@@ -24,7 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	clocktesting "k8s.io/utils/clock/testing"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
@@ -34,9 +34,9 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/wiring"
-	"github.com/stowage-sh/stowage/pkg/internal/options"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
 )
 
 // All specs share one API server. Each has its own controller, clock and cloud,
@@ -44,7 +44,7 @@ import (
 var (
 	ctx        = context.Background()
 	kubeConfig *rest.Config
-	kube       client.Client
+	api        client.Client
 
 	clk      *clocktesting.FakeClock
 	ec2      *fakeCloud
@@ -75,7 +75,7 @@ var _ = BeforeSuite(func() {
 	kubeConfig, err = server.Start()
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(server.Stop)
-	kube, err = client.New(kubeConfig, client.Options{Scheme: wiring.Scheme()})
+	api, err = client.New(kubeConfig, client.Options{Scheme: wiring.Scheme()})
 	Expect(err).NotTo(HaveOccurred())
 })
 
@@ -96,7 +96,7 @@ var _ = AfterEach(func() {
 		&corev1.PodList{}, &corev1.NodeList{}, &corev1.EventList{}, &appsv1.DaemonSetList{}, &policyv1.PodDisruptionBudgetList{},
 		&storagev1.VolumeAttachmentList{}, &karpv1.NodeClaimList{}, &karpv1.NodePoolList{}, &awsv1.EC2NodeClassList{},
 	} {
-		Expect(kube.List(ctx, list)).To(Succeed())
+		Expect(api.List(ctx, list)).To(Succeed())
 		Expect(meta.EachListItem(list, func(item runtime.Object) error {
 			object, _ := item.(client.Object)
 			forceDelete(object)
@@ -107,8 +107,8 @@ var _ = AfterEach(func() {
 
 func forceDelete(object client.Object) {
 	GinkgoHelper()
-	Expect(client.IgnoreNotFound(kube.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))).To(Succeed())
-	Expect(client.IgnoreNotFound(kube.Delete(ctx, object, client.GracePeriodSeconds(0)))).To(Succeed())
+	Expect(client.IgnoreNotFound(api.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))).To(Succeed())
+	Expect(client.IgnoreNotFound(api.Delete(ctx, object, client.GracePeriodSeconds(0)))).To(Succeed())
 }
 
 // start runs a controller, in place of the one before, with none of its memory.
@@ -118,7 +118,7 @@ func start() {
 	connection := rest.CopyConfig(kubeConfig)
 	connection.Wrap(network.wrap)
 	mgr, err := manager.New(connection, manager.Options{
-		Scheme: wiring.Scheme(), Cache: cache.Options{DefaultTransform: state.Strip},
+		Scheme: wiring.Scheme(), Cache: ctrlcache.Options{DefaultTransform: cache.Strip},
 		Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	Expect(err).NotTo(HaveOccurred())

@@ -24,7 +24,7 @@ var _ = Describe("a node that is not as expected", func() {
 			node.Status.Allocatable[corev1.ResourceCPU], node.Status.Allocatable[corev1.ResourceMemory] = resource.MustParse("3"), resource.MustParse("0")
 		})
 		awaitPlan()
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Eventually(ticking(claim)).Should(BeNil())
 		createPool()
 		pod := unschedulable("big", "3500m")
@@ -85,7 +85,7 @@ var _ = Describe("a node that is not as expected", func() {
 		Eventually(messages(claim, "InstanceNotOwned")).ShouldNot(BeEmpty())
 		Expect(get(claim)).To(beIntact())
 
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Eventually(messages(node, "InstanceNotOwned")).ShouldNot(BeEmpty())
 		Consistently(ticking(pod)).Should(beIntact())
 		Expect(get(node).Finalizers).To(ConsistOf(karpv1.TerminationFinalizer))
@@ -114,7 +114,7 @@ var _ = Describe("a node that is not as expected", func() {
 			Eventually(current(pod)).Should(beTerminating())
 			Expect(ec2.running()).To(HaveLen(1))
 		},
-		Entry("when its claim is deleted", func(claim *karpv1.NodeClaim) { Expect(kube.Delete(ctx, claim)).To(Succeed()) }),
+		Entry("when its claim is deleted", func(claim *karpv1.NodeClaim) { Expect(api.Delete(ctx, claim)).To(Succeed()) }),
 		Entry("when its claim is gone", func(claim *karpv1.NodeClaim) { forceDelete(claim) }),
 	)
 })

@@ -13,7 +13,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 )
 
 func doNotDisrupt(pod *corev1.Pod) {
@@ -33,12 +33,12 @@ var _ = Describe("termination", func() {
 		pdb := create[policyv1.PodDisruptionBudget](`{metadata: {namespace: default, name: guard}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}`)
 		attachment := create[storagev1.VolumeAttachment](fmt.Sprintf(`{metadata: {name: data}, spec: {attacher: ebs, nodeName: %s, source: {persistentVolumeName: data}}}`, node.Name))
 
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
+		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Eventually(messages(node, "FailedDraining")).Should(ConsistOf(And(ContainSubstring("default/app"), ContainSubstring("guard"))))
 		Expect(get(node)).To(And(haveTaint(karpv1.DisruptedTaintKey), HaveField("Labels", HaveKey(corev1.LabelNodeExcludeBalancers))))
 		Expect(get(app)).To(beIntact())
 
-		Expect(kube.Delete(ctx, pdb)).To(Succeed())
+		Expect(api.Delete(ctx, pdb)).To(Succeed())
 		Eventually(current(app)).Should(HaveField("Status.Conditions", ContainElement(HaveField("Reason", "EvictionByEvictionAPI"))))
 		Consistently(current(agent)).Should(beIntact())
 		forceDelete(app)
@@ -57,7 +57,7 @@ var _ = Describe("termination", func() {
 		claim := createClaim(func(claim *karpv1.NodeClaim) { claim.Spec.TerminationGracePeriod = "1h" })
 		node := boot(claim)
 		pod := running("job", node, doNotDisrupt, func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(600)) })
-		Expect(kube.Delete(ctx, node)).To(Succeed())
+		Expect(api.Delete(ctx, node)).To(Succeed())
 		Eventually(current(claim)).Should(HaveField("Annotations", HaveKey(karpv1.TerminationTimestampAnnotationKey)))
 		pass(49*time.Minute, node)
 		Consistently(current(pod)).Should(beIntact())
@@ -75,8 +75,8 @@ var _ = Describe("termination", func() {
 		pod := running("app", boot(claim), doNotDisrupt, func(pod *corev1.Pod) {
 			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "app", UID: "app", Controller: new(true)}}
 		})
-		Expect(kube.Delete(ctx, claim)).To(Succeed())
-		Expect(awaitClaims(2)).To(ContainElement(WithTransform(record.Places, ConsistOf(HaveField("Pod", "default/app")))))
+		Expect(api.Delete(ctx, claim)).To(Succeed())
+		Expect(awaitClaims(2)).To(ContainElement(WithTransform(annotations.Places, ConsistOf(HaveField("Pod", "default/app")))))
 		awaitPlan()
 		Expect(claims()).To(HaveLen(2))
 		Expect(get(pod).Spec.Tolerations).NotTo(ContainElement(HaveField("Key", stowage.ReservedTaintKey)))

@@ -22,27 +22,28 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/controllers/ec2nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/backoff"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler/policysource"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/clustermetrics"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/disruption"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/drift"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/garbage"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/lifecycle"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeoverlay"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/nomination"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/termination"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/zonalshift"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/drift"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/garbage"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/lifecycle"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/repair"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/observing"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/policysource"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool/backoff"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool/nodeoverlay"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/provisioning"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/repair"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/reserving"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/termination"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/zonalshift"
-	"github.com/stowage-sh/stowage/pkg/internal/events"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
-	"github.com/stowage-sh/stowage/pkg/internal/options"
-	"github.com/stowage-sh/stowage/pkg/internal/state"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 // planningAllowance is added to the batch window to judge that a pod has been
@@ -60,7 +61,7 @@ func Scheme() *runtime.Scheme {
 // Caches fill on every replica, and controllers run on the leader alone.
 func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk clock.Clock, settings *options.Options) error {
 	gates := settings.FeatureGates
-	cluster, err := state.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), clk, gates.Gates)
+	cluster, err := cache.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), nodeclass.Cloud, clk, gates.Gates)
 	if meta.IsNoMatchError(err) {
 		return fmt.Errorf("%w; install the CRDs in the chart's crds folder", err)
 	} else if err != nil {
@@ -112,14 +113,14 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk 
 	errs := []error{
 		mgr.Add(recorder),
 		mgr.Add(&garbage.Collector{Env: env("garbagecollection"), Listed: drifts.Listed}),
-		mgr.Add(&observing.Observer{Env: env("metrics"), Informers: mgr.GetCache(), Brief: settings.DisableClusterStateObservability}),
+		mgr.Add(&clustermetrics.Observer{Env: env("metrics"), Informers: mgr.GetCache(), Brief: settings.DisableClusterStateObservability}),
 		mgr.Add(provisioner),
 		mgr.Add(&disruption.Controller{
 			Env: env(disruption.Name), Informers: mgr.GetCache(), Executor: exec, Provisioned: provisioner.Settled, Shifted: shifts.Shifted,
 			Rebalancing: disruption.Rebalancing{Source: policies, DryRun: settings.DeschedulerDryRun, Interval: settings.DeschedulingInterval, Warnings: warnings},
 			Paused:      settings.PauseDisruption, DisruptAdopted: settings.DisruptAdoptedNodes,
 		}),
-		(&nodeclass.Controller{Env: env("nodeclass")}).Register(mgr),
+		(&ec2nodeclass.Controller{Env: env("nodeclass")}).Register(mgr),
 		(&nodepool.Controller{Env: env("nodepool"), Attempts: attempts, StaticCapacity: gates.StaticCapacity}).Register(mgr),
 		(&backoff.Controller{Env: env("nodepool.backoff")}).Register(mgr),
 		(&lifecycle.Controller{Env: env("nodeclaim.lifecycle"), Attempts: attempts, Executor: exec, Reserve: !settings.DisableReservations}).Register(mgr),
@@ -127,7 +128,7 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk 
 		drifts.Register(mgr),
 		(&drift.Outgoing{Env: env("node.outgoing")}).Register(mgr),
 		(&termination.Controller{Env: env("node.termination"), Core: core.RESTClient()}).Register(mgr),
-		(&reserving.Stages{
+		(&nomination.Stages{
 			Env: env("reservation.stages"), Disabled: settings.DisableReservations, Patience: settings.BatchMaxDuration + planningAllowance,
 		}).Register(mgr),
 	}
@@ -141,7 +142,7 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk 
 		errs = append(errs, mgr.Add(&repair.Controller{Env: env(repair.Name), Triggers: settings.NodeRepairConditions, Shifted: shifts.Shifted}))
 	}
 	if !settings.DisableReservations {
-		errs = append(errs, (&reserving.Tolerations{Env: env("reservation.tolerations")}).Register(mgr))
+		errs = append(errs, (&nomination.Tolerations{Env: env("reservation.tolerations")}).Register(mgr))
 	}
 	return errors.Join(errs...)
 }

@@ -19,7 +19,7 @@ var _ = Describe("a lagging watch", func() {
 	It("has no patch sent that demands a version which the controller has replaced", func() {
 		connection := rest.CopyConfig(kubeConfig)
 		connection.Wrap(network.wrap)
-		writer := controllers.NewWriter(lo.Must(client.New(connection, client.Options{Scheme: kube.Scheme()})))
+		writer := controllers.NewWriter(lo.Must(client.New(connection, client.Options{Scheme: api.Scheme()})))
 		name := func(claim *karpv1.NodeClaim) { claim.Status.NodeName = "a" }
 		label := func(claim *karpv1.NodeClaim) { claim.Labels = map[string]string{"a": "b"} }
 

@@ -5,44 +5,44 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/headroom"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // ready returns the nodes on which a burst would bind at once.
-func (p *planner) ready() []*snapshot.Node {
-	return lo.Filter(p.snap.Nodes, func(node *snapshot.Node, _ int) bool { return node.Settled() })
+func (p *planner) ready() []*model.Node {
+	return lo.Filter(p.snap.Nodes, func(node *model.Node, _ int) bool { return node.Settled() })
 }
 
 // measureHeadroom notes the room that a move has to leave. It comes before the move is tried.
 func (p *planner) measureHeadroom(ctx context.Context) {
 	if p.headroom == nil && len(p.snap.Buffers) > 0 {
-		p.headroom, _ = headroom.Find(ctx, p.Stock, headroom.Request{Open: p.ready()}, place.Options{NoLaunches: true})
+		p.headroom, _ = headroom.Find(ctx, p.Stock, headroom.Request{Open: p.ready()}, placement.Options{NoLaunches: true})
 	}
 }
 
 // keepHeadroom gives the buffers back the room that a simulated move takes from them. Only
 // the move's own launches count beside the ready nodes, as it waits for no others.
-func (p *planner) keepHeadroom(ctx context.Context, m *move, options place.Options) *admission.Hold {
+func (p *planner) keepHeadroom(ctx context.Context, m *move, options placement.Options) *budget.Hold {
 	if len(p.snap.Buffers) == 0 {
 		return nil
 	}
-	if unknown, found := lo.Find(p.snap.Buffers, func(buffer *snapshot.Buffer) bool { return buffer.Unknown }); found && admission.Consolidates(m.reason) {
-		return admission.Holdf(plan.HoldUnknown, "CapacityBuffer %s may need the node's room. %s", unknown.Name(), unknown.Problem)
+	if unknown, found := lo.Find(p.snap.Buffers, func(buffer *model.Buffer) bool { return buffer.Unknown }); found && budget.Consolidates(m.reason) {
+		return budget.Holdf(plan.HoldUnknown, "CapacityBuffer %s may need the node's room. %s", unknown.Name(), unknown.Problem)
 	}
 	var seats headroom.Seats
-	seats, m.launches = headroom.Find(ctx, p.Stock, headroom.Request{Open: append(p.ready(), place.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
+	seats, m.launches = headroom.Find(ctx, p.Stock, headroom.Request{Open: append(p.ready(), placement.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
 	if short := seats.Short(p.headroom); short >= 0 {
 		return bufferHold(p.snap.Buffers[short].Name())
 	}
 	return nil
 }
 
-func bufferHold(buffer string) *admission.Hold {
-	return admission.Holdf(plan.HoldBuffer, "CapacityBuffer %s needs room that only this node gives; shrink the buffer to let the node go", buffer)
+func bufferHold(buffer string) *budget.Hold {
+	return budget.Holdf(plan.HoldBuffer, "CapacityBuffer %s needs room that only this node gives; shrink the buffer to let the node go", buffer)
 }
 
 // headroomHolds reports whether the buffers keep their room as the snapshot stands.
@@ -50,13 +50,13 @@ func (p *planner) headroomHolds(ctx context.Context, m *move) bool {
 	if len(p.snap.Buffers) == 0 {
 		return true
 	}
-	seats, _ := headroom.Find(ctx, p.Stock, headroom.Request{Open: append(p.ready(), place.Nodes(m.allLaunches())...), Goal: p.headroom}, place.Options{NoLaunches: true})
+	seats, _ := headroom.Find(ctx, p.Stock, headroom.Request{Open: append(p.ready(), placement.Nodes(m.allLaunches())...), Goal: p.headroom}, placement.Options{NoLaunches: true})
 	return seats.Short(p.headroom) < 0
 }
 
 // forHeadroom rewords a lack of saving, if the move had to buy a node for a buffer alone.
-func (m *move) forHeadroom(hold *admission.Hold) *admission.Hold {
-	launch, found := lo.Find(m.launches, func(launch *place.Launch) bool { return len(launch.Pods()) == 0 && len(launch.Spare) > 0 })
+func (m *move) forHeadroom(hold *budget.Hold) *budget.Hold {
+	launch, found := lo.Find(m.launches, func(launch *placement.Launch) bool { return len(launch.Pods()) == 0 && len(launch.Spare) > 0 })
 	if found && hold != nil && hold.Cause == plan.HoldNoSaving {
 		return bufferHold(launch.Spare[0].Name)
 	}

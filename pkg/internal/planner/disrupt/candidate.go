@@ -10,18 +10,18 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // candidate is a node of a pool, as the round finds it.
 type candidate struct {
-	*snapshot.Node
+	*model.Node
 	// pods holds those that need a new place if the node goes, by name.
-	pods []*snapshot.Pod
+	pods []*model.Pod
 	// price is 0 if the catalog does not have it.
 	price float64
 	// weight is what disturbing the pods costs.
@@ -32,15 +32,15 @@ type candidate struct {
 	// starved is set if the node is to make way for one with room for its DaemonSets.
 	starved bool
 	// barred keeps the node for any reason but a forced expiry.
-	barred *admission.Hold
+	barred *budget.Hold
 
 	// hold is the most telling reason so far for the node to stay.
-	hold    *admission.Hold
+	hold    *budget.Hold
 	removed bool
 }
 
-func nodesOf(candidates []*candidate) []*snapshot.Node {
-	nodes := make([]*snapshot.Node, len(candidates))
+func nodesOf(candidates []*candidate) []*model.Node {
+	nodes := make([]*model.Node, len(candidates))
 	for i, c := range candidates {
 		nodes[i] = c.Node
 	}
@@ -68,7 +68,7 @@ func (p *planner) assess() {
 	}
 }
 
-func (p *planner) newCandidate(node *snapshot.Node) *candidate {
+func (p *planner) newCandidate(node *model.Node) *candidate {
 	c := &candidate{Node: node, price: node.Price(), drifted: hasDrifted(node), starved: p.ReplaceForDaemonSets && len(node.Starved) > 0}
 	for _, pod := range node.Pods {
 		// Pods that are only planned onto the node are not its own yet.
@@ -76,7 +76,7 @@ func (p *planner) newCandidate(node *snapshot.Node) *candidate {
 			c.pods, c.weight = append(c.pods, pod), c.weight+weightOf(pod)
 		}
 	}
-	snapshot.SortByName(c.pods)
+	model.SortByName(c.pods)
 	born, lifetime := node.Object.CreationTimestamp, node.Pool.Object.Spec.Template.Spec.ExpireAfter
 	if node.Claim != nil {
 		born, lifetime = node.Claim.CreationTimestamp, node.Claim.Spec.ExpireAfter
@@ -86,7 +86,7 @@ func (p *planner) newCandidate(node *snapshot.Node) *candidate {
 	}
 	c.barred = bar(c)
 	if p.ClaimsOnly && node.Claim == nil {
-		c.barred, c.expired = admission.Holdf(plan.HoldUnknown, "The node has no NodeClaim, so Stowage does not manage it"), 0
+		c.barred, c.expired = budget.Holdf(plan.HoldUnknown, "The node has no NodeClaim, so Stowage does not manage it"), 0
 	}
 	c.hold = cmp.Or(p.Kept.Stops(c.Name, plan.ReasonUnderutilized), c.barred)
 	return c
@@ -94,7 +94,7 @@ func (p *planner) newCandidate(node *snapshot.Node) *candidate {
 
 // weightOf is Karpenter's cost of disturbing a pod: 1, as its deletion cost and
 // priority raise or lower it, between 0 and 10.
-func weightOf(pod *snapshot.Pod) float64 {
+func weightOf(pod *model.Pod) float64 {
 	var deletionCost int64
 	if text, annotated := pod.Object.Annotations[corev1.PodDeletionCost]; annotated {
 		deletionCost, _ = strconv.ParseInt(text, 10, 32)
@@ -103,15 +103,15 @@ func weightOf(pod *snapshot.Pod) float64 {
 }
 
 // unmovable returns a hold if moving one of pods would risk more than a saving is worth.
-func (p *planner) unmovable(pods []*snapshot.Pod) *admission.Hold {
-	tainted := &snapshot.Node{Taints: []corev1.Taint{{Key: karpv1.DisruptedTaintKey, Effect: corev1.TaintEffectNoSchedule}}}
+func (p *planner) unmovable(pods []*model.Pod) *budget.Hold {
+	tainted := &model.Node{Taints: []corev1.Taint{{Key: karpv1.DisruptedTaintKey, Effect: corev1.TaintEffectNoSchedule}}}
 	for _, pod := range pods {
 		if pod.Owner == "" {
-			return admission.Holdf(plan.HoldUnknown, "Pod %s has no controller, so it would not come back; delete it or give it one", pod.Name)
+			return budget.Holdf(plan.HoldUnknown, "Pod %s has no controller, so it would not come back; delete it or give it one", pod.Name)
 		}
 		// Such a pod is not evicted, as it could come straight back. It ends with its node.
 		if pod.Class.Filter.Tolerations.Untolerated(tainted) == nil && p.ledger.Covers(pod) {
-			return admission.Holdf(plan.HoldPDB, "Pod %s tolerates the taint %s, so a drain could not honour its PodDisruptionBudget; narrow its tolerations",
+			return budget.Holdf(plan.HoldPDB, "Pod %s tolerates the taint %s, so a drain could not honour its PodDisruptionBudget; narrow its tolerations",
 				pod.Name, karpv1.DisruptedTaintKey)
 		}
 	}
@@ -119,24 +119,24 @@ func (p *planner) unmovable(pods []*snapshot.Pod) *admission.Hold {
 }
 
 // bar returns what keeps a node however it is judged.
-func bar(c *candidate) *admission.Hold {
+func bar(c *candidate) *budget.Hold {
 	switch {
 	case c.Pool.Unusable != "" && !c.Pool.Static:
-		return admission.Holdf(plan.HoldPolicy, "NodePool %q %s; its nodes stay", c.Pool.Name, c.Pool.Unusable)
+		return budget.Holdf(plan.HoldPolicy, "NodePool %q %s; its nodes stay", c.Pool.Name, c.Pool.Unusable)
 	case c.Booting || c.Ready() && !c.Settled():
-		return admission.Holdf(plan.HoldBusy, "The node is starting; it is judged once it is initialised and open")
+		return budget.Holdf(plan.HoldBusy, "The node is starting; it is judged once it is initialised and open")
 	default:
 		return unpredictable(c.pods)
 	}
 }
 
-func unpredictable(pods []*snapshot.Pod) *admission.Hold {
+func unpredictable(pods []*model.Pod) *budget.Hold {
 	for _, pod := range pods {
 		if scheduler := cmp.Or(pod.Object.Spec.SchedulerName, corev1.DefaultSchedulerName); scheduler != corev1.DefaultSchedulerName {
-			return admission.Holdf(plan.HoldUnknown, "Pod %s uses the scheduler %q, whose choices cannot be simulated; drain the node yourself", pod.Name, scheduler)
+			return budget.Holdf(plan.HoldUnknown, "Pod %s uses the scheduler %q, whose choices cannot be simulated; drain the node yourself", pod.Name, scheduler)
 		}
 		if len(pod.Object.Spec.ResourceClaims) > 0 {
-			return admission.Holdf(plan.HoldUnknown, "Pod %s has resource claims, which cannot be simulated; drain the node yourself", pod.Name)
+			return budget.Holdf(plan.HoldUnknown, "Pod %s has resource claims, which cannot be simulated; drain the node yourself", pod.Name)
 		}
 	}
 	return nil
@@ -144,9 +144,9 @@ func unpredictable(pods []*snapshot.Pod) *admission.Hold {
 
 // hasDrifted takes a claim's word. A Node without a claim has drifted if it plainly
 // contradicts its pool; a well-known label that it merely lacks proves nothing.
-func hasDrifted(node *snapshot.Node) bool {
+func hasDrifted(node *model.Node) bool {
 	if node.Claim != nil {
-		return inspect.Reached(node.Claim, karpv1.ConditionDrifted)
+		return kube.Reached(node.Claim, karpv1.ConditionDrifted)
 	}
 	template, kind := &node.Pool.Object.Spec.Template, node.Pool.Type(node.Labels[corev1.LabelInstanceTypeStable])
 	for key, wanted := range template.Labels {
@@ -190,20 +190,20 @@ func (p *planner) quietIn(c *candidate) time.Duration {
 }
 
 // unconsolidatable returns what keeps a node from being removed to save money.
-func (p *planner) unconsolidatable(c *candidate) *admission.Hold {
+func (p *planner) unconsolidatable(c *candidate) *budget.Hold {
 	settings, empty := c.Pool.Object.Spec.Disruption, c.weight == 0
 	if hold := cmp.Or(p.Kept.Stops(c.Name, plan.ReasonUnderutilized), c.barred); hold != nil {
 		return hold
 	}
 	switch {
 	case c.Pool.Static:
-		return admission.Holdf(plan.HoldPolicy, "NodePool %q is static, so it is never consolidated; lower its replicas to remove nodes", c.Pool.Name)
+		return budget.Holdf(plan.HoldPolicy, "NodePool %q is static, so it is never consolidated; lower its replicas to remove nodes", c.Pool.Name)
 	case settings.ConsolidateAfter == karpv1.Never:
-		return admission.Holdf(plan.HoldPolicy, "NodePool %q has consolidateAfter: Never", c.Pool.Name)
+		return budget.Holdf(plan.HoldPolicy, "NodePool %q has consolidateAfter: Never", c.Pool.Name)
 	case !empty && settings.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmpty:
-		return admission.Holdf(plan.HoldPolicy, "The node has pods, and NodePool %q has consolidationPolicy: WhenEmpty", c.Pool.Name)
+		return budget.Holdf(plan.HoldPolicy, "The node has pods, and NodePool %q has consolidationPolicy: WhenEmpty", c.Pool.Name)
 	case p.quietIn(c) > 0:
-		return admission.Holdf(plan.HoldConsolidateAfter, "The node's pods changed within the last %s, the consolidateAfter of NodePool %q",
+		return budget.Holdf(plan.HoldConsolidateAfter, "The node's pods changed within the last %s, the consolidateAfter of NodePool %q",
 			settings.ConsolidateAfter, c.Pool.Name)
 	}
 	if hold := p.unmovable(c.pods); hold != nil {
@@ -213,9 +213,9 @@ func (p *planner) unconsolidatable(c *candidate) *admission.Hold {
 	case empty:
 		return nil
 	case !c.Ready():
-		return admission.Holdf(plan.HoldUnknown, "The node is not Ready, so its pods cannot be moved gracefully")
+		return budget.Holdf(plan.HoldUnknown, "The node is not Ready, so its pods cannot be moved gracefully")
 	case c.price == 0:
-		return admission.Holdf(plan.HoldUnknown, "The price of this %s is not known, so no saving can be shown", c.Labels[corev1.LabelInstanceTypeStable])
+		return budget.Holdf(plan.HoldUnknown, "The price of this %s is not known, so no saving can be shown", c.Labels[corev1.LabelInstanceTypeStable])
 	default:
 		return nil
 	}

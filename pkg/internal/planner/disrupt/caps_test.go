@@ -6,10 +6,10 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -18,7 +18,7 @@ var _ = Describe("a cap on nodes", func() {
 		pool := Pool("general", OfTypes("m5.large"))
 		under := func(nodes int) *plan.Plan {
 			cluster := Cluster(pool, Node("old", pool, "m5.xlarge", A), running("a", "old", Size("1500m", "1Gi")), running("b", "old", Size("1500m", "1Gi")))
-			return disrupt.Plan(context.Background(), cluster, disrupt.Options{Options: provision.Options{Caps: snapshot.Caps{Nodes: nodes}}})
+			return disrupt.Plan(context.Background(), cluster, disrupt.Options{Options: provision.Options{Caps: model.Caps{Nodes: nodes}}})
 		}
 		Expect(under(2).Launch).To(HaveLen(2))
 		Expect(under(1)).To(And(HaveField("Launch", BeEmpty()), blocks("old", plan.HoldNoPlace, "cap of 1")))

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -20,15 +20,15 @@ const checkEffort packing.Effort = 0.3
 
 // Check judges a move in flight on the present state. Budgets are not asked again:
 // the move has spent them, and the Eviction API holds it to the PodDisruptionBudgets.
-func Check(ctx context.Context, cluster *snapshot.Cluster, options Options, flight Flight) Verdict {
+func Check(ctx context.Context, cluster *model.Cluster, options Options, flight Flight) Verdict {
 	p := newPlanner(provision.Run(ctx, cluster, options.Options, true), cluster, options)
-	named := func(claims []string) []*snapshot.Node {
-		return slices.DeleteFunc(slices.Clone(p.snap.Nodes), func(node *snapshot.Node) bool {
+	named := func(claims []string) []*model.Node {
+		return slices.DeleteFunc(slices.Clone(p.snap.Nodes), func(node *model.Node) bool {
 			return node.Claim == nil || node.Deleting || !slices.Contains(claims, node.Claim.Name)
 		})
 	}
 	sources, replacements := named(flight.Sources), named(flight.Replacements)
-	var pods []*snapshot.Pod
+	var pods []*model.Pod
 	for _, node := range sources {
 		if node.Pool == nil {
 			return Verdict{Obstacle: fmt.Sprintf("The NodePool of node %s is gone", node.Name)}
@@ -38,8 +38,8 @@ func Check(ctx context.Context, cluster *snapshot.Cluster, options Options, flig
 		}
 		pods = append(pods, p.ledger.Residents(node)...)
 	}
-	pods = slices.DeleteFunc(pods, func(pod *snapshot.Pod) bool { return pod.Daemon })
-	snapshot.SortByName(pods)
+	pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool { return pod.Daemon })
+	model.SortByName(pods)
 	if hold := p.newcomers(pods, flight.Reason); hold != nil {
 		return Verdict{Obstacle: explain.Shorten(hold.Sentence)}
 	}
@@ -48,7 +48,7 @@ func Check(ctx context.Context, cluster *snapshot.Cluster, options Options, flig
 	}
 	p.assess()
 	// A node whose pods have just changed is where the earlier waves went.
-	open := slices.DeleteFunc(slices.Clone(p.Open), func(node *snapshot.Node) bool {
+	open := slices.DeleteFunc(slices.Clone(p.Open), func(node *model.Node) bool {
 		outgoing := slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.Node == node && c.outgoing() })
 		return !slices.Contains(replacements, node) && (outgoing || !node.Settled() || slices.Contains(sources, node))
 	})
@@ -69,29 +69,29 @@ func Check(ctx context.Context, cluster *snapshot.Cluster, options Options, flig
 
 // newcomers returns a hold if a pod has arrived since the move was planned that
 // would have kept its node.
-func (p *planner) newcomers(pods []*snapshot.Pod, reason string) *admission.Hold {
-	if at := slices.IndexFunc(pods, func(pod *snapshot.Pod) bool { return weightOf(pod) > 0 }); at >= 0 && reason == plan.ReasonEmpty {
-		return admission.Holdf(plan.HoldBusy, "The node is no longer empty: pod %s runs on it", pods[at].Name)
+func (p *planner) newcomers(pods []*model.Pod, reason string) *budget.Hold {
+	if at := slices.IndexFunc(pods, func(pod *model.Pod) bool { return weightOf(pod) > 0 }); at >= 0 && reason == plan.ReasonEmpty {
+		return budget.Holdf(plan.HoldBusy, "The node is no longer empty: pod %s runs on it", pods[at].Name)
 	}
-	if !admission.Retires(reason) {
+	if !budget.Retires(reason) {
 		return cmp.Or(unpredictable(pods), p.unmovable(pods))
 	}
 	return unpredictable(pods)
 }
 
 // fit places those of pods that have no node, and returns one that found none.
-func (p *planner) fit(ctx context.Context, pods []*snapshot.Pod, open []*snapshot.Node) *snapshot.Pod {
-	waiting := slices.DeleteFunc(slices.Clone(pods), func(pod *snapshot.Pod) bool { return pod.Node != nil })
-	place.Pods(ctx, p.Stock, place.Request{Pods: waiting, Open: open}, place.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true, Effort: checkEffort})
-	if at := slices.IndexFunc(waiting, func(pod *snapshot.Pod) bool { return pod.Node == nil }); at >= 0 {
+func (p *planner) fit(ctx context.Context, pods []*model.Pod, open []*model.Node) *model.Pod {
+	waiting := slices.DeleteFunc(slices.Clone(pods), func(pod *model.Pod) bool { return pod.Node != nil })
+	placement.Pods(ctx, p.Stock, placement.Request{Pods: waiting, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true, Effort: checkEffort})
+	if at := slices.IndexFunc(waiting, func(pod *model.Pod) bool { return pod.Node == nil }); at >= 0 {
 		return waiting[at]
 	}
 	return nil
 }
 
-func inOrder(pods []*snapshot.Pod, replacements []*snapshot.Node) (places []plan.Placement) {
+func inOrder(pods []*model.Pod, replacements []*model.Node) (places []plan.Placement) {
 	largestFirst(pods)
-	slices.SortStableFunc(pods, func(a, b *snapshot.Pod) int {
+	slices.SortStableFunc(pods, func(a, b *model.Pod) int {
 		return slices.Index(replacements, a.Node) - slices.Index(replacements, b.Node)
 	})
 	for i, pod := range pods {

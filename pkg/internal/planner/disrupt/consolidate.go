@@ -8,11 +8,11 @@ import (
 	"github.com/samber/lo"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/standing"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -38,9 +38,9 @@ type consolidator struct {
 	waste map[*candidate]float64
 	// ranked holds the nodes that may go, by falling waste for each pod.
 	ranked []*candidate
-	totals map[*snapshot.Pool]poolTotal
+	totals map[*model.Pool]poolTotal
 	// shrinking holds the pools that lose a node, now or in flight, without a replacement.
-	shrinking map[*snapshot.Pool]bool
+	shrinking map[*model.Pool]bool
 	// mayLaunch is off while the search looks for nodes that can simply go.
 	mayLaunch bool
 	trials    int
@@ -60,25 +60,25 @@ func (p *planner) consolidate(ctx context.Context) {
 		return
 	}
 	single := func(seed *candidate) [][]*candidate { return [][]*candidate{{seed}} }
-	c.search(ctx, single, admission.AtOnce, maxTrials/2)
+	c.search(ctx, single, budget.AtOnce, maxTrials/2)
 	c.findShrinking()
 	c.mayLaunch = true
-	c.search(ctx, single, admission.AtOnce, maxTrials*3/4)
+	c.search(ctx, single, budget.AtOnce, maxTrials*3/4)
 	before := len(p.moves)
-	c.search(ctx, c.groups(admission.AtOnce), admission.AtOnce, maxTrials)
+	c.search(ctx, c.groups(budget.AtOnce), budget.AtOnce, maxTrials)
 	// Nodes that share a tight PodDisruptionBudget can only ever merge slowly.
 	if len(p.moves) == before && c.best == 0 && p.ledger.HasPDBs() {
-		c.search(ctx, c.groups(admission.InWaves), admission.InWaves, c.trials+maxTrials/3)
+		c.search(ctx, c.groups(budget.InWaves), budget.InWaves, c.trials+maxTrials/3)
 	}
 	for _, node := range c.ranked {
-		if hold := p.ledger.Admit(nodesOf([]*candidate{node}), plan.ReasonUnderutilized, admission.AtOnce); hold != nil && node.hold == nil && !node.removed {
+		if hold := p.ledger.Admit(nodesOf([]*candidate{node}), plan.ReasonUnderutilized, budget.AtOnce); hold != nil && node.hold == nil && !node.removed {
 			node.hold = hold
 		}
 	}
 }
 
 func (c *consolidator) findShrinking() {
-	c.shrinking = map[*snapshot.Pool]bool{}
+	c.shrinking = map[*model.Pool]bool{}
 	for _, node := range c.snap.Existing {
 		c.shrinking[node.Pool] = c.shrinking[node.Pool] || node.Leaving
 	}
@@ -96,7 +96,7 @@ func (c *consolidator) rank(ctx context.Context) {
 		}
 		hold := c.unconsolidatable(node)
 		if hold == nil {
-			hold = c.ledger.Admit(nodesOf([]*candidate{node}), plan.ReasonUnderutilized, admission.AtOnce)
+			hold = c.ledger.Admit(nodesOf([]*candidate{node}), plan.ReasonUnderutilized, budget.AtOnce)
 		}
 		if hold == nil {
 			c.ranked = append(c.ranked, node)
@@ -104,26 +104,26 @@ func (c *consolidator) rank(ctx context.Context) {
 			node.keep(hold)
 		}
 	}
-	restless := map[*snapshot.Node]bool{}
+	restless := map[*model.Node]bool{}
 	for _, node := range c.candidates {
 		restless[node.Node] = c.quietIn(node) > 0
 	}
-	c.destinations = slices.DeleteFunc(c.destinations, func(node *snapshot.Node) bool { return restless[node] })
+	c.destinations = slices.DeleteFunc(c.destinations, func(node *model.Node) bool { return restless[node] })
 	if len(c.ranked) == 0 {
 		return
 	}
-	pods := make([]*snapshot.Pod, 0, len(c.snap.Pods))
+	pods := make([]*model.Pod, 0, len(c.snap.Pods))
 	for _, node := range c.candidates {
 		pods = append(pods, node.pods...)
 	}
-	values := place.Values(c.Stock, pods)
-	promise := map[*snapshot.Node]float64{}
+	values := placement.Values(c.Stock, pods)
+	promise := map[*model.Node]float64{}
 	for _, node := range c.ranked {
-		c.waste[node] = node.price - lo.SumBy(node.pods, func(pod *snapshot.Pod) float64 { return values[pod.Class] })
+		c.waste[node] = node.price - lo.SumBy(node.pods, func(pod *model.Pod) float64 { return values[pod.Class] })
 		promise[node.Node] = c.waste[node] / (1 + node.weight)
 	}
 	slices.SortStableFunc(c.ranked, func(a, b *candidate) int { return cmp.Compare(promise[b.Node], promise[a.Node]) })
-	slices.SortStableFunc(c.destinations, func(a, b *snapshot.Node) int { return cmp.Compare(promise[a], promise[b]) })
+	slices.SortStableFunc(c.destinations, func(a, b *model.Node) int { return cmp.Compare(promise[a], promise[b]) })
 }
 
 // eligible leaves out the nodes that are going for another reason, or have been
@@ -140,7 +140,7 @@ func (c *consolidator) eligible(node *candidate) bool {
 }
 
 // keep records why consolidation leaves a node, unless its drift says more.
-func (c *candidate) keep(hold *admission.Hold) {
+func (c *candidate) keep(hold *budget.Hold) {
 	if !c.outgoing() {
 		c.hold = hold
 	}
@@ -152,7 +152,7 @@ func (c *consolidator) available(node *candidate) bool {
 
 // search goes down the ranking a shortlist at a time. It tries the sets that each
 // node seeds, and commits the best of them that still hold.
-func (c *consolidator) search(ctx context.Context, sets func(*candidate) [][]*candidate, pace admission.Pace, until int) {
+func (c *consolidator) search(ctx context.Context, sets func(*candidate) [][]*candidate, pace budget.Pace, until int) {
 	tried := map[string]bool{}
 	for rest := c.ranked; len(rest) > 0 && c.trials < until && ctx.Err() == nil; {
 		var proposals []proposal
@@ -186,7 +186,7 @@ func nameOf(sources []*candidate) (name string) {
 
 // groups returns, for a seed, sets of it and the most wasteful other nodes: those
 // of its own zone and pool, and those of anywhere.
-func (c *consolidator) groups(pace admission.Pace) func(*candidate) [][]*candidate {
+func (c *consolidator) groups(pace budget.Pace) func(*candidate) [][]*candidate {
 	return func(seed *candidate) (sets [][]*candidate) {
 		for _, near := range []bool{true, false} {
 			set := []*candidate{seed}
@@ -213,7 +213,7 @@ func (c *consolidator) groups(pace admission.Pace) func(*candidate) [][]*candida
 
 // try simulates the removal of sources and returns its merit, the saving for each
 // pod disturbed, or 0. With keep, it commits the move if that is worth making.
-func (c *consolidator) try(ctx context.Context, sources []*candidate, pace admission.Pace, keep bool) (merit float64) {
+func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budget.Pace, keep bool) (merit float64) {
 	if !lo.EveryBy(sources, c.available) || c.ledger.Admit(nodesOf(sources), plan.ReasonUnderutilized, pace) != nil {
 		return 0
 	}
@@ -227,7 +227,7 @@ func (c *consolidator) try(ctx context.Context, sources []*candidate, pace admis
 	}
 	hold := simulate(ctx, m, trialEffort)
 	if hold == nil {
-		hold = cmp.Or(m.forHeadroom(c.judgeSaving(m)), before.Harm(standing.Economy))
+		hold = cmp.Or(m.forHeadroom(c.judgeSaving(m)), before.Harm(quality.Economy))
 	}
 	if len(sources) == 1 && c.mayLaunch {
 		sources[0].keep(hold)

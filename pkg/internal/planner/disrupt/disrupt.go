@@ -11,22 +11,22 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/headroom"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/standing"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // Plan returns the plan for the pending pods, and the moves that budgets allow now.
 // Each node of a pool that stays, and is not already on its way out, is in Blocked.
 // If ctx ends early, the plan holds the moves and holds that were found so far.
-func Plan(ctx context.Context, cluster *snapshot.Cluster, options Options) *plan.Plan {
-	snap := snapshot.NewUnless(cluster, func() bool { return ctx.Err() != nil })
+func Plan(ctx context.Context, cluster *model.Cluster, options Options) *plan.Plan {
+	snap := model.NewUnless(cluster, func() bool { return ctx.Err() != nil })
 	if snap == nil {
 		return plan.New()
 	}
@@ -52,16 +52,16 @@ func Plan(ctx context.Context, cluster *snapshot.Cluster, options Options) *plan
 type planner struct {
 	Options
 	*provision.Outcome
-	snap   *snapshot.Snapshot
-	ledger *admission.Ledger
-	judge  *standing.Judge
+	snap   *model.Snapshot
+	ledger *budget.Ledger
+	judge  *quality.Judge
 
 	// candidates holds the nodes of pools that are not on their way out, by name.
 	candidates []*candidate
 	// destinations holds the nodes that may take displaced pods.
-	destinations []*snapshot.Node
+	destinations []*model.Node
 	// receiving holds the nodes that some pod is planned onto, or rebalanced off. They stay this round.
-	receiving map[*snapshot.Node]bool
+	receiving map[*model.Node]bool
 
 	// headroom is the room that the buffers have on the ready nodes that stay, or nil if
 	// that has to be looked at again.
@@ -71,10 +71,10 @@ type planner struct {
 	rebalanced rebalance.Result
 }
 
-func newPlanner(outcome *provision.Outcome, cluster *snapshot.Cluster, options Options) *planner {
+func newPlanner(outcome *provision.Outcome, cluster *model.Cluster, options Options) *planner {
 	p := &planner{
-		Options: options, Outcome: outcome, snap: outcome.Stock.Snapshot, ledger: admission.New(outcome.Stock.Snapshot, cluster),
-		judge: standing.New(outcome.Stock, options.Rebalancing.Standing(options.IgnorePreferences)), receiving: map[*snapshot.Node]bool{},
+		Options: options, Outcome: outcome, snap: outcome.Stock.Snapshot, ledger: budget.New(outcome.Stock.Snapshot, cluster),
+		judge: quality.New(outcome.Stock, options.Rebalancing.Standing(options.IgnorePreferences)), receiving: map[*model.Node]bool{},
 	}
 	for _, pod := range outcome.Placed {
 		p.receiving[pod.Node] = true
@@ -85,16 +85,16 @@ func newPlanner(outcome *provision.Outcome, cluster *snapshot.Cluster, options O
 // finishMovesInFlight gives the pods of nodes that are on their way out the room
 // that they are going to take, so that no new move counts on it.
 func (p *planner) finishMovesInFlight(ctx context.Context) {
-	var pods []*snapshot.Pod
+	var pods []*model.Pod
 	for _, node := range slices.Clone(p.snap.Nodes) {
 		if node.Leaving || node.Deleting {
-			pods = append(pods, slices.DeleteFunc(slices.Clone(node.Pods), func(pod *snapshot.Pod) bool { return !pod.Returns() })...)
+			pods = append(pods, slices.DeleteFunc(slices.Clone(node.Pods), func(pod *model.Pod) bool { return !pod.Returns() })...)
 			p.snap.RemoveNode(node)
 		}
 	}
-	snapshot.SortByName(pods)
-	open := slices.DeleteFunc(slices.Clone(p.Open), func(node *snapshot.Node) bool { return !node.Settled() })
-	place.Pods(ctx, p.Stock, place.Request{Pods: pods, Open: open}, place.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true})
+	model.SortByName(pods)
+	open := slices.DeleteFunc(slices.Clone(p.Open), func(node *model.Node) bool { return !node.Settled() })
+	placement.Pods(ctx, p.Stock, placement.Request{Pods: pods, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true})
 }
 
 // commit keeps a move that has just been tried, and spends for it.
@@ -113,7 +113,7 @@ func (p *planner) commit(m *move) {
 func (p *planner) report() *plan.Plan {
 	result, placed := p.Plan, slices.Clone(p.Placed)
 	for _, m := range p.moves {
-		moved := slices.DeleteFunc(slices.Clone(m.pods), func(pod *snapshot.Pod) bool { return pod.Node == nil })
+		moved := slices.DeleteFunc(slices.Clone(m.pods), func(pod *model.Pod) bool { return pod.Node == nil })
 		placed = append(placed, moved...)
 		described := plan.Move{
 			Reason: m.reason, Place: provision.Placements(moved), Launches: p.AddLaunches(m.allLaunches(), m.extra),
@@ -128,7 +128,7 @@ func (p *planner) report() *plan.Plan {
 	placed = append(placed, p.reportEvictions()...)
 	if len(p.moves)+len(result.Evict) > 0 {
 		// A pod that a move in flight is about to evict may have been given up above.
-		result.Place = provision.Placements(slices.DeleteFunc(lo.Uniq(placed), func(pod *snapshot.Pod) bool { return pod.Node == nil }))
+		result.Place = provision.Placements(slices.DeleteFunc(lo.Uniq(placed), func(pod *model.Pod) bool { return pod.Node == nil }))
 		p.Total()
 	}
 	for _, c := range p.candidates {
@@ -141,13 +141,13 @@ func (p *planner) report() *plan.Plan {
 }
 
 // holdOn returns why a candidate stays.
-func (p *planner) holdOn(c *candidate) *admission.Hold {
+func (p *planner) holdOn(c *candidate) *budget.Hold {
 	switch {
 	case c.hold != nil:
 		return c.hold
 	case p.receiving[c.Node]:
-		return admission.Holdf(plan.HoldBusy, "The node is about to receive pods, or lose some to rebalancing; it is judged again once they run")
+		return budget.Holdf(plan.HoldBusy, "The node is about to receive pods, or lose some to rebalancing; it is judged again once they run")
 	default:
-		return admission.Holdf(plan.HoldBusy, "Other nodes promise a larger saving for each pod moved, and a round takes only the best")
+		return budget.Holdf(plan.HoldBusy, "Other nodes promise a larger saving for each pod moved, and a round takes only the best")
 	}
 }

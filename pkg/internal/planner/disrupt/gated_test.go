@@ -13,10 +13,10 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/buffer"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -74,7 +74,7 @@ var _ = Describe("a static pool", func() {
 		Expect(overdue("m5.none").Remove).To(BeEmpty())
 	})
 
-	drifted := func(options ...PoolOption) *snapshot.Cluster {
+	drifted := func(options ...PoolOption) *model.Cluster {
 		pool := Pool("fixed", append(options, Static(3), onDemand, OfTypes("m5.large", "m5.xlarge"))...)
 		cluster := Cluster(pool)
 		for _, zone := range []string{A, B, C} {

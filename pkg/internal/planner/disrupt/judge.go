@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -28,8 +28,8 @@ const balancedBar = 0.5
 
 type poolTotal struct{ price, weight float64 }
 
-func (p *planner) poolTotals() map[*snapshot.Pool]poolTotal {
-	totals := map[*snapshot.Pool]poolTotal{}
+func (p *planner) poolTotals() map[*model.Pool]poolTotal {
+	totals := map[*model.Pool]poolTotal{}
 	for _, c := range p.candidates {
 		totals[c.Pool] = poolTotal{totals[c.Pool].price + c.price, totals[c.Pool].weight + 1 + c.weight}
 	}
@@ -38,13 +38,13 @@ func (p *planner) poolTotals() map[*snapshot.Pool]poolTotal {
 
 // judgeSaving returns a hold unless a simulated move saves enough. It also bounds
 // the move's fallbacks, so that it saves whichever of them are launched.
-func (c *consolidator) judgeSaving(m *move) *admission.Hold {
+func (c *consolidator) judgeSaving(m *move) *budget.Hold {
 	least := max(c.MinSaving*max(1, m.weight()/podsPerSaving), leastPart*m.price())
 	switch {
 	case m.saving <= 1e-9:
-		return admission.Holdf(plan.HoldNoSaving, "No quiet node and no cheaper new one holds the node's pods, given their rules, their preferences and the pools' weights")
+		return budget.Holdf(plan.HoldNoSaving, "No quiet node and no cheaper new one holds the node's pods, given their rules, their preferences and the pools' weights")
 	case m.saving < least:
-		return admission.Holdf(plan.HoldNoSaving, "Moving the node's pods would save $%.4f an hour, under the minimum of $%.4f", m.saving, least)
+		return budget.Holdf(plan.HoldNoSaving, "Moving the node's pods would save $%.4f an hour, under the minimum of $%.4f", m.saving, least)
 	}
 	for _, source := range m.sources {
 		total := c.totals[source.Pool]
@@ -52,7 +52,7 @@ func (c *consolidator) judgeSaving(m *move) *admission.Hold {
 			continue
 		}
 		if saved, disturbed := m.saving/total.price, m.weight()/total.weight; saved < balancedBar*disturbed {
-			return admission.Holdf(plan.HoldNoSaving, "Moving the node's pods would save %.1f%% of the cost of NodePool %q but disturb %.1f%% of it, too much for the Balanced policy",
+			return budget.Holdf(plan.HoldNoSaving, "Moving the node's pods would save %.1f%% of the cost of NodePool %q but disturb %.1f%% of it, too much for the Balanced policy",
 				100*saved, source.Pool.Name, 100*disturbed)
 		}
 	}
@@ -62,7 +62,7 @@ func (c *consolidator) judgeSaving(m *move) *admission.Hold {
 	// While nodes are still being deleted, room is in flux, and a node that is bought
 	// for a modest saving is likely to be removed again.
 	if m.saving < hastyPart*m.price() && slices.ContainsFunc(m.sources, func(source *candidate) bool { return c.shrinking[source.Pool] }) {
-		return admission.Holdf(plan.HoldBusy, "A cheaper node could replace this one; that waits until the pool has shed the nodes that need no replacement")
+		return budget.Holdf(plan.HoldBusy, "A cheaper node could replace this one; that waits until the pool has shed the nodes that need no replacement")
 	}
 	m.extra = (m.saving - least) / float64(len(m.launches))
 	return c.judgeBreadth(m)
@@ -70,23 +70,23 @@ func (c *consolidator) judgeSaving(m *move) *admission.Hold {
 
 // judgeBreadth looks at the offerings that still save money. A spot node that gave
 // way to the one cheapest offering would soon be interrupted, and then replaced again.
-func (c *consolidator) judgeBreadth(m *move) *admission.Hold {
+func (c *consolidator) judgeBreadth(m *move) *budget.Hold {
 	fromSpot := slices.ContainsFunc(m.sources, (*candidate).spot)
-	toSpot := slices.ContainsFunc(m.launches, func(launch *place.Launch) bool { return launch.Offer.Template.Spot() })
+	toSpot := slices.ContainsFunc(m.launches, func(launch *placement.Launch) bool { return launch.Offer.Template.Spot() })
 	if fromSpot && toSpot && !c.SpotToSpot {
-		return admission.Holdf(plan.HoldPolicy, "A cheaper spot node would hold the node's pods; turn on the feature gate SpotToSpotConsolidation to allow that")
+		return budget.Holdf(plan.HoldPolicy, "A cheaper spot node would hold the node's pods; turn on the feature gate SpotToSpotConsolidation to allow that")
 	}
-	needsChoices := fromSpot && toSpot || slices.ContainsFunc(m.launches, func(launch *place.Launch) bool { return len(launch.Offer.Template.Source.MinValues) > 0 })
+	needsChoices := fromSpot && toSpot || slices.ContainsFunc(m.launches, func(launch *placement.Launch) bool { return len(launch.Offer.Template.Source.MinValues) > 0 })
 	if !needsChoices {
 		return nil
 	}
-	for i, choice := range place.Choices(c.Stock, m.launches, m.extra) {
+	for i, choice := range placement.Choices(c.Stock, m.launches, m.extra) {
 		if choice.Narrow && c.Stock.Strict() {
-			return admission.Holdf(plan.HoldNoSaving, "Too few instance types are cheaper than the node to meet the minValues of NodePool %q", m.launches[i].Node.Pool.Name)
+			return budget.Holdf(plan.HoldNoSaving, "Too few instance types are cheaper than the node to meet the minValues of NodePool %q", m.launches[i].Node.Pool.Name)
 		}
 		// Merging nodes ends by itself, so only the swap of one node needs breadth.
 		if offerings := 1 + len(choice.Fallbacks); fromSpot && len(m.sources) == 1 && m.launches[i].Offer.Template.Spot() && offerings < supply.SpotBreadth {
-			return admission.Holdf(plan.HoldNoSaving, "Only %d spot offerings are cheaper than the node, and replacing spot with spot needs %d", offerings, supply.SpotBreadth)
+			return budget.Holdf(plan.HoldNoSaving, "Only %d spot offerings are cheaper than the node, and replacing spot with spot needs %d", offerings, supply.SpotBreadth)
 		}
 	}
 	return nil

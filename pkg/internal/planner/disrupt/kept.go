@@ -1,7 +1,7 @@
 package disrupt
 
 import (
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -22,7 +22,7 @@ const (
 
 // Keep holds a node back for a cause that only a controller knows.
 type Keep struct {
-	admission.Hold
+	budget.Hold
 	Except Acts
 }
 
@@ -44,7 +44,7 @@ func (k Kept) allows(node string, act Acts) bool {
 }
 
 // Stops returns what keeps a node from being removed for a reason, or nil.
-func (k Kept) Stops(node, reason string) *admission.Hold {
+func (k Kept) Stops(node, reason string) *budget.Hold {
 	if keep, found := k[node]; found && (reason != plan.ReasonExpired || keep.Except&Expire == 0) {
 		return &keep.Hold
 	}

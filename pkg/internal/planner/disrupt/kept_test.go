@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -24,7 +24,7 @@ var _ = Describe("a kept node", func() {
 		options := usual
 		options.Kept = disrupt.Kept{}
 		for _, except := range excepts {
-			options.Kept.Add("node", disrupt.Keep{Hold: admission.Hold{Cause: "Test", Sentence: "kept"}, Except: except})
+			options.Kept.Add("node", disrupt.Keep{Hold: budget.Hold{Cause: "Test", Sentence: "kept"}, Except: except})
 		}
 		return options
 	}
@@ -55,12 +55,12 @@ var _ = Describe("a kept node", func() {
 
 	DescribeTable("loses pods to rebalancing only if that is excepted",
 		func(except disrupt.Acts, evictions int) {
-			rules, _, err := policy.Parse([]byte(`{apiVersion: descheduler/v1alpha2, kind: DeschedulerPolicy,
+			rules, _, err := descheduler.Parse([]byte(`{apiVersion: descheduler/v1alpha2, kind: DeschedulerPolicy,
   profiles: [{name: main, pluginConfig: [{name: RemovePodsViolatingNodeTaints}], plugins: {deschedule: {enabled: [RemovePodsViolatingNodeTaints]}}}]}`), nil)
 			Expect(err).NotTo(HaveOccurred())
 			options := keeping(except)
 			options.Rebalancing = rebalance.Options{Policy: rules, Live: &rebalance.Live{
-				Resting: func(*corev1.Pod, policy.Strategy) bool { return false }, Begin: func(*policy.Rule) func() { return func() {} },
+				Resting: func(*corev1.Pod, descheduler.Strategy) bool { return false }, Begin: func(*descheduler.Rule) func() { return func() {} },
 			}}
 			repelling := Node("node", pool, "m5.large", A, func(node *corev1.Node) {
 				node.Spec.Taints = []corev1.Taint{{Key: "maintenance", Effect: corev1.TaintEffectNoSchedule}}

@@ -8,12 +8,12 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -31,12 +31,12 @@ type move struct {
 	reason  string
 	sources []*candidate
 	// pods holds the sources' pods by name.
-	pods     []*snapshot.Pod
-	launches []*place.Launch
+	pods     []*model.Pod
+	launches []*placement.Launch
 	// standIns replace the sources that belong to static pools. They are not among launches.
-	standIns []*place.Launch
+	standIns []*placement.Launch
 	// open holds the destinations that the pods were offered.
-	open   []*snapshot.Node
+	open   []*model.Node
 	saving float64
 	// extra is how much dearer than planned each launch may turn out.
 	extra float64
@@ -51,13 +51,13 @@ func newMove(reason string, sources ...*candidate) *move {
 	for _, source := range sources {
 		m.pods = append(m.pods, source.pods...)
 	}
-	snapshot.SortByName(m.pods)
+	model.SortByName(m.pods)
 	return m
 }
 
-func (m *move) allLaunches() []*place.Launch { return slices.Concat(m.launches, m.standIns) }
+func (m *move) allLaunches() []*placement.Launch { return slices.Concat(m.launches, m.standIns) }
 
-func (m *move) removes(node *snapshot.Node) bool {
+func (m *move) removes(node *model.Node) bool {
 	return slices.ContainsFunc(m.sources, func(c *candidate) bool { return c.Node == node })
 }
 
@@ -72,7 +72,7 @@ func (m *move) weight() float64 {
 
 // simulate carries the move out on the snapshot, at the least cost that it finds.
 // It returns a hold if a pod has no place. The caller reverts or commits.
-func (p *planner) simulate(ctx context.Context, m *move, effort packing.Effort) *admission.Hold {
+func (p *planner) simulate(ctx context.Context, m *move, effort packing.Effort) *budget.Hold {
 	if hold := p.vacate(ctx, m); hold != nil {
 		return hold
 	}
@@ -81,7 +81,7 @@ func (p *planner) simulate(ctx context.Context, m *move, effort packing.Effort) 
 }
 
 // vacate takes the move's sources out of the snapshot, and adds their stand-ins.
-func (p *planner) vacate(ctx context.Context, m *move) *admission.Hold {
+func (p *planner) vacate(ctx context.Context, m *move) *budget.Hold {
 	p.measureHeadroom(ctx)
 	m.launches, m.standIns = nil, nil
 	for _, source := range m.sources {
@@ -91,38 +91,38 @@ func (p *planner) vacate(ctx context.Context, m *move) *admission.Hold {
 }
 
 // placeRest places those of the move's pods that have no node.
-func (p *planner) placeRest(ctx context.Context, m *move, open []*snapshot.Node, effort packing.Effort) *admission.Hold {
-	waiting := func() []*snapshot.Pod {
-		return slices.DeleteFunc(slices.Clone(m.pods), func(pod *snapshot.Pod) bool { return pod.Node != nil })
+func (p *planner) placeRest(ctx context.Context, m *move, open []*model.Node, effort packing.Effort) *budget.Hold {
+	waiting := func() []*model.Pod {
+		return slices.DeleteFunc(slices.Clone(m.pods), func(pod *model.Pod) bool { return pod.Node != nil })
 	}
-	options := place.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: m.noLaunches, Effort: effort}
-	m.launches = place.Pods(ctx, p.Stock, place.Request{Pods: waiting(), Open: slices.Concat(open, place.Nodes(m.standIns)), Launches: m.launches}, options).Launches
+	options := placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: m.noLaunches, Effort: effort}
+	m.launches = placement.Pods(ctx, p.Stock, placement.Request{Pods: waiting(), Open: slices.Concat(open, placement.Nodes(m.standIns)), Launches: m.launches}, options).Launches
 	left := waiting()
-	var lostHeadroom *admission.Hold
+	var lostHeadroom *budget.Hold
 	if len(left) == 0 && !m.forced {
 		lostHeadroom = p.keepHeadroom(ctx, m, options)
 	}
-	m.saving = m.price() - lo.SumBy(m.allLaunches(), func(launch *place.Launch) float64 { return launch.Offer.Price })
+	m.saving = m.price() - lo.SumBy(m.allLaunches(), func(launch *placement.Launch) float64 { return launch.Offer.Price })
 	switch {
 	case len(left) == 0 && !p.rebalanced.Holds(p.snap):
-		return admission.Holdf(plan.HoldBusy, "Moving the node's pods would get in the way of rebalancing; it is judged again after that")
+		return budget.Holdf(plan.HoldBusy, "Moving the node's pods would get in the way of rebalancing; it is judged again after that")
 	case len(left) == 0:
 		return cmp.Or(lostHeadroom, m.starvesAgain())
 	case options.NoLaunches:
-		return admission.Holdf(plan.HoldNoPlace, "Pod %s fits no other node", left[0].Name)
+		return budget.Holdf(plan.HoldNoPlace, "Pod %s fits no other node", left[0].Name)
 	}
 	_, why := explain.Unschedulable(p.Stock, left[0].Class)
-	return admission.Holdf(plan.HoldNoPlace, "Pod %s has nowhere to go. %s", left[0].Name, why)
+	return budget.Holdf(plan.HoldNoPlace, "Pod %s has nowhere to go. %s", left[0].Name, why)
 }
 
-func (p *planner) destinationsFor(m *move) []*snapshot.Node {
+func (p *planner) destinationsFor(m *move) []*model.Node {
 	if len(p.destinations) <= largeCluster {
 		return slices.DeleteFunc(slices.Clone(p.destinations), m.removes)
 	}
-	var open []*snapshot.Node
+	var open []*model.Node
 	roomy := p.roomFor(m.pods)
-	chosen := map[*snapshot.Node]bool{}
-	for _, pods := range lo.PartitionBy(m.pods, func(pod *snapshot.Pod) *snapshot.Class { return pod.Class }) {
+	chosen := map[*model.Node]bool{}
+	for _, pods := range lo.PartitionBy(m.pods, func(pod *model.Pod) *model.PodClass { return pod.Class }) {
 		class, wanted := pods[0].Class, nodesPerClass+len(pods)
 		for _, node := range roomy {
 			if !class.Requests.Fits(node.Free) || m.removes(node) || scheduling.Check(class, node).Rejected() {
@@ -141,7 +141,7 @@ func (p *planner) destinationsFor(m *move) []*snapshot.Node {
 
 // roomFor returns the destinations that have, of each resource, what the most modest
 // of pods asks for. In a well-packed cluster those are few.
-func (p *planner) roomFor(pods []*snapshot.Pod) []*snapshot.Node {
+func (p *planner) roomFor(pods []*model.Pod) []*model.Node {
 	if len(pods) == 0 {
 		return nil
 	}
@@ -151,7 +151,7 @@ func (p *planner) roomFor(pods []*snapshot.Pod) []*snapshot.Node {
 			least[r] = min(least[r], amount)
 		}
 	}
-	var roomy []*snapshot.Node
+	var roomy []*model.Node
 	for _, node := range p.destinations {
 		if least.Fits(node.Free) {
 			roomy = append(roomy, node)
@@ -161,22 +161,22 @@ func (p *planner) roomFor(pods []*snapshot.Pod) []*snapshot.Node {
 }
 
 // onExisting returns the move's pods that are planned onto nodes that exist.
-func (m *move) onExisting() []*snapshot.Pod {
-	return slices.DeleteFunc(slices.Clone(m.pods), func(pod *snapshot.Pod) bool { return pod.Node == nil || pod.Node.IsNew() })
+func (m *move) onExisting() []*model.Pod {
+	return slices.DeleteFunc(slices.Clone(m.pods), func(pod *model.Pod) bool { return pod.Node == nil || pod.Node.IsNew() })
 }
 
 // largestFirst sorts pods into the order in which they are evicted.
-func largestFirst(pods []*snapshot.Pod) {
-	slices.SortStableFunc(pods, func(a, b *snapshot.Pod) int { return cmp.Compare(b.Class.Requests.Size(), a.Class.Requests.Size()) })
+func largestFirst(pods []*model.Pod) {
+	slices.SortStableFunc(pods, func(a, b *model.Pod) int { return cmp.Compare(b.Class.Requests.Size(), a.Class.Requests.Size()) })
 }
 
 // leaveToScheduler binds pods to the open nodes that kube-scheduler would pick for
 // their successors, and reports whether all found one.
-func (p *planner) leaveToScheduler(pods []*snapshot.Pod, open []*snapshot.Node) bool {
+func (p *planner) leaveToScheduler(pods []*model.Pod, open []*model.Node) bool {
 	largestFirst(pods)
 	for before := -1; len(pods) > 0 && len(pods) != before; {
 		before = len(pods)
-		pods = slices.DeleteFunc(pods, func(pod *snapshot.Pod) bool {
+		pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool {
 			node := scheduling.Choose(pod.Class, p.judge.Siblings(pod.Object, pod.Owner), open)
 			// kube-scheduler knows nothing of addresses, and would leave the pod stuck there.
 			if node == nil || !node.HasAddressFor(pod.Class) {
@@ -215,7 +215,7 @@ func (p *planner) survives(ctx context.Context, m *move) bool {
 // simulateSurely is simulate for a move that must hold although kube-scheduler, and
 // not the plan, places the successors. If the tightest plan does not, it leaves the
 // existing nodes to the scheduler and buys room for whatever they then refuse.
-func (p *planner) simulateSurely(ctx context.Context, m *move, effort packing.Effort) *admission.Hold {
+func (p *planner) simulateSurely(ctx context.Context, m *move, effort packing.Effort) *budget.Hold {
 	fork := p.snap.Fork()
 	if hold := p.simulate(ctx, m, effort); hold != nil || p.survives(ctx, m) {
 		return hold
@@ -229,5 +229,5 @@ func (p *planner) simulateSurely(ctx context.Context, m *move, effort packing.Ef
 	if hold := p.placeRest(ctx, m, nil, effort); hold != nil || p.survives(ctx, m) {
 		return hold
 	}
-	return admission.Holdf(plan.HoldBusy, "The room that the node's pods need is in use by other moves; it is judged again after them")
+	return budget.Holdf(plan.HoldBusy, "The room that the node's pods need is in use by other moves; it is judged again after them")
 }

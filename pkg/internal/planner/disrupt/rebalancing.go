@@ -8,17 +8,17 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // Rebalance is Plan without the removal of any node. Its Blocked is empty.
-func Rebalance(ctx context.Context, cluster *snapshot.Cluster, options Options) *plan.Plan {
+func Rebalance(ctx context.Context, cluster *model.Cluster, options Options) *plan.Plan {
 	p := newPlanner(provision.Run(ctx, cluster, options.Options, true), cluster, options)
 	p.finishMovesInFlight(ctx)
 	p.assess()
@@ -28,7 +28,7 @@ func Rebalance(ctx context.Context, cluster *snapshot.Cluster, options Options) 
 }
 
 // rebalance goes before the moves that save money, which then keep off its nodes.
-func (p *planner) rebalance(ctx context.Context, cluster *snapshot.Cluster) {
+func (p *planner) rebalance(ctx context.Context, cluster *model.Cluster) {
 	if p.Rebalancing.Policy == nil {
 		return
 	}
@@ -38,14 +38,14 @@ func (p *planner) rebalance(ctx context.Context, cluster *snapshot.Cluster) {
 		case slices.ContainsFunc(p.moves, func(m *move) bool { return m.removes(node) }):
 		case node.Settled():
 			round.Running = append(round.Running, node)
-		case node.Claim != nil && record.HeldFor(node.Claim) == record.Rebalancing:
+		case node.Claim != nil && annotations.HeldFor(node.Claim) == annotations.Rebalancing:
 			round.Held = append(round.Held, node)
 		}
 	}
 	options := p.Rebalancing
 	if given := options.Live; given != nil {
 		live := *given
-		live.Resting, options.Live = func(pod *corev1.Pod, strategy policy.Strategy) bool {
+		live.Resting, options.Live = func(pod *corev1.Pod, strategy descheduler.Strategy) bool {
 			return !p.Kept.allows(pod.Spec.NodeName, MovePods) || given.Resting(pod, strategy)
 		}, &live
 	}
@@ -56,7 +56,7 @@ func (p *planner) rebalance(ctx context.Context, cluster *snapshot.Cluster) {
 }
 
 // reportEvictions adds rebalancing to the plan, and returns the pods that it placed.
-func (p *planner) reportEvictions() (placed []*snapshot.Pod) {
+func (p *planner) reportEvictions() (placed []*model.Pod) {
 	result, launchOf := p.Plan, map[string]string{}
 	first := len(result.Launch)
 	p.AddLaunches(p.rebalanced.Launches, math.Inf(1))
@@ -68,7 +68,7 @@ func (p *planner) reportEvictions() (placed []*snapshot.Pod) {
 	for _, m := range p.rebalanced.Moves {
 		eviction := plan.Eviction{
 			Pod: m.Pod.Name, Reason: string(m.Rule.Strategy), Profile: m.Rule.Profile, Detail: m.Why, From: m.From.Name,
-			Avoid: lo.Map(m.Avoid, func(node *snapshot.Node, _ int) string { return node.Name }),
+			Avoid: lo.Map(m.Avoid, func(node *model.Node, _ int) string { return node.Name }),
 		}
 		switch {
 		case m.Stranded && p.Rebalancing.Live == nil:

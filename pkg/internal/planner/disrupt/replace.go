@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -73,7 +73,7 @@ func (p *planner) force(ctx context.Context, reason string, sources ...*candidat
 	fork := p.snap.Fork()
 	if hold := p.simulate(ctx, m, replaceEffort); reason == plan.ReasonExpired && sources[0].Pool.Static && len(m.standIns) == 0 {
 		p.snap.Revert(fork)
-		sources[0].hold = admission.Holdf(hold.Cause, "%s, but stays: %s", reason, hold.Sentence)
+		sources[0].hold = budget.Holdf(hold.Cause, "%s, but stays: %s", reason, hold.Sentence)
 		return
 	}
 	for _, pod := range m.pods {
@@ -86,8 +86,8 @@ func (p *planner) force(ctx context.Context, reason string, sources ...*candidat
 }
 
 // attempt commits a move if it is admitted and its pods have places.
-func (p *planner) attempt(ctx context.Context, m *move) *admission.Hold {
-	if hold := p.ledger.Admit(nodesOf(m.sources), m.reason, admission.AtOnce); hold != nil {
+func (p *planner) attempt(ctx context.Context, m *move) *budget.Hold {
+	if hold := p.ledger.Admit(nodesOf(m.sources), m.reason, budget.AtOnce); hold != nil {
 		return hold
 	}
 	fork := p.snap.Fork()
@@ -104,11 +104,11 @@ func (p *planner) removeEmpty(ctx context.Context) {
 	empty := p.free(func(c *candidate) bool { return c.weight == 0 && p.unconsolidatable(c) == nil })
 	slices.SortStableFunc(empty, func(a, b *candidate) int { return cmp.Compare(b.price, a.price) })
 	// Even one that has to wait its turn is about to go.
-	going := map[*snapshot.Node]bool{}
+	going := map[*model.Node]bool{}
 	for _, c := range empty {
 		going[c.Node] = p.ledger.Protection(c.Node, plan.ReasonEmpty) == nil && !p.ledger.Closed(c.Pool, plan.ReasonEmpty)
 	}
-	p.destinations = slices.DeleteFunc(p.destinations, func(node *snapshot.Node) bool { return going[node] })
+	p.destinations = slices.DeleteFunc(p.destinations, func(node *model.Node) bool { return going[node] })
 	for _, c := range empty {
 		if !p.receiving[c.Node] {
 			c.hold = p.attempt(ctx, newMove(plan.ReasonEmpty, c))
@@ -139,7 +139,7 @@ func (p *planner) replace(ctx context.Context, reason string) {
 		if ctx.Err() != nil {
 			return
 		}
-		var hold *admission.Hold
+		var hold *budget.Hold
 		if reason == plan.ReasonDaemonSet {
 			hold = p.unmovable(c.pods)
 		}
@@ -147,14 +147,14 @@ func (p *planner) replace(ctx context.Context, reason string) {
 			hold = p.attempt(ctx, newMove(reason, c))
 		}
 		if hold != nil {
-			c.hold = admission.Holdf(hold.Cause, "%s, but stays: %s", reason, hold.Sentence)
+			c.hold = budget.Holdf(hold.Cause, "%s, but stays: %s", reason, hold.Sentence)
 		}
 	}
 }
 
 // starvesAgain returns a hold if a move for a DaemonSet launches a node like its source
 // that has no room for it. That happens where it selects a label that nodes get later.
-func (m *move) starvesAgain() *admission.Hold {
+func (m *move) starvesAgain() *budget.Hold {
 	if m.reason != plan.ReasonDaemonSet {
 		return nil
 	}
@@ -162,7 +162,7 @@ func (m *move) starvesAgain() *admission.Hold {
 	for _, launch := range m.allLaunches() {
 		for _, pod := range source.Starved {
 			if node := launch.Node; node.Pool == source.Pool && node.PodOf(pod.Set) == nil && !pod.Class.Requests.Fits(node.Free) {
-				return admission.Holdf(plan.HoldUnknown, "A new node would get no room for DaemonSet %s, which selects a label that it lacks at first; add that label to NodePool %q",
+				return budget.Holdf(plan.HoldUnknown, "A new node would get no room for DaemonSet %s, which selects a label that it lacks at first; add that label to NodePool %q",
 					pod.Set.Name, source.Pool.Name)
 			}
 		}

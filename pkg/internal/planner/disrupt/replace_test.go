@@ -11,10 +11,10 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -101,7 +101,7 @@ var _ = Describe("expiry", func() {
 
 	DescribeTable("waits, but only for its grace period",
 		func(cause plan.Hold, stranded int, pool *karpv1.NodePool, options ...PodOption) {
-			overdue := func(by time.Duration) *snapshot.Cluster {
+			overdue := func(by time.Duration) *model.Cluster {
 				return Cluster(pool, Node("node", pool, "m5.large", A, aged(week+by)), running("web", "node", options...))
 			}
 			Expect(roundOf(overdue(disrupt.DefaultExpiryGrace))).To(keeps("node", cause, "Expired, but stays"))
@@ -133,14 +133,14 @@ var _ = Describe("expiry", func() {
 var _ = Describe("a move in flight", func() {
 	pool := Pool("general")
 	flight := disrupt.Flight{Reason: plan.ReasonUnderutilized, Sources: []string{"claim-old"}, Replacements: []string{"claim-new"}}
-	inFlight := func(pods ...any) *snapshot.Cluster {
+	inFlight := func(pods ...any) *model.Cluster {
 		old, replacement := Node("old", pool, "m5.2xlarge", A), Node("new", pool, "m5.large", A)
 		cluster := Cluster(pool, old, claimOf(old), replacement, claimOf(replacement), Node("other", pool, "m5.large", A), pods,
 			running("held", "old", Size("1800m", "1Gi")), running("a-small", "old", Size("500m", "1Gi")), running("large", "old", Size("1", "1Gi")))
 		cluster.Leaving, cluster.Assignments = map[string]bool{"claim-old": true}, map[string]string{"default/held-old": "claim-new"}
 		return cluster
 	}
-	check := func(cluster *snapshot.Cluster) disrupt.Verdict {
+	check := func(cluster *model.Cluster) disrupt.Verdict {
 		return disrupt.Check(context.Background(), cluster, usual, flight)
 	}
 

@@ -15,15 +15,15 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // halved runs a workload under a 10% budget and deletes half of its pods at random.
 // It also returns the cost of a fresh plan for the other half.
-func halved(cluster *snapshot.Cluster, random *rand.Rand) (_ *snapshot.Cluster, fresh float64) {
+func halved(cluster *model.Cluster, random *rand.Rand) (_ *model.Cluster, fresh float64) {
 	for _, pool := range cluster.NodePools {
 		Budgets(karpv1.Budget{Nodes: "10%"})(pool)
 	}
@@ -110,7 +110,7 @@ func BenchmarkSettle(b *testing.B) {
 // BenchmarkRound times one round on at least 2,000 nodes and 50,000 pods: when half
 // of each node is free, when nothing can be saved, and when every node has drifted.
 func BenchmarkRound(b *testing.B) {
-	build := func(pods int) *snapshot.Cluster {
+	build := func(pods int) *model.Cluster {
 		cluster := Services(pods, rand.New(rand.NewPCG(1, 0)))
 		cluster.NodePools[0] = GeneralPool("general", Budgets(karpv1.Budget{Nodes: "10%"}),
 			Require(karpv1.Requirement{Key: awsv1.InstanceCPULabelKey, Operator: corev1.NodeSelectorOpLt, Values: []string{fmt.Sprint(pods/3000 + 1)}}))
@@ -119,18 +119,18 @@ func BenchmarkRound(b *testing.B) {
 		}
 		return cluster
 	}
-	full := func() *snapshot.Cluster {
+	full := func() *model.Cluster {
 		cluster := build(50000)
 		Apply(cluster, provision.Plan(context.Background(), cluster, provision.Options{}), 0)
 		return cluster
 	}
-	states := map[string]func() *snapshot.Cluster{
-		"half-empty": func() *snapshot.Cluster {
+	states := map[string]func() *model.Cluster{
+		"half-empty": func() *model.Cluster {
 			cluster, _ := halved(build(100000), rand.New(rand.NewPCG(1, 0)))
 			return cluster
 		},
 		"full": full,
-		"drifted": func() *snapshot.Cluster {
+		"drifted": func() *model.Cluster {
 			cluster := full()
 			cluster.NodePools[0].Spec.Template.Labels = map[string]string{"pool": "renamed"}
 			return cluster

@@ -8,10 +8,10 @@ import (
 	"github.com/samber/lo"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/static"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -31,7 +31,7 @@ func (p *planner) scaleDown(ctx context.Context) {
 // leastMissed picks nodes by their rank, then by what disturbing their pods costs, and then
 // from the fullest zone. While one is kept, as in a zonal shift, the others may be all
 // that work, so it picks none.
-func (p *planner) leastMissed(pool *snapshot.Pool, count int) (chosen []*candidate) {
+func (p *planner) leastMissed(pool *model.Pool, count int) (chosen []*candidate) {
 	if count <= 0 {
 		return nil
 	}
@@ -89,18 +89,18 @@ func (p *planner) useOf(c *candidate) use {
 
 // addStandIns launches a node for each source that a static pool has to make up for.
 // Unless the move is forced, the two exist side by side, which limits.nodes must allow.
-func (p *planner) addStandIns(m *move) *admission.Hold {
+func (p *planner) addStandIns(m *move) *budget.Hold {
 	for _, source := range m.sources {
 		pool := source.Pool
 		if !pool.Static || m.reason == plan.ReasonScaledDown {
 			continue
 		}
 		if limit, limited := pool.Object.Spec.Limits[karpv1.ResourceNodes]; limited && !m.forced && p.nodesAtPeak(pool) >= limit.Value() {
-			return admission.Holdf(plan.HoldPolicy, "A replacement would take NodePool %q past its limit of %d nodes; keep limits.nodes above replicas", pool.Name, limit.Value())
+			return budget.Holdf(plan.HoldPolicy, "A replacement would take NodePool %q past its limit of %d nodes; keep limits.nodes above replicas", pool.Name, limit.Value())
 		}
 		launch := static.StandIn(p.Static, source.Node, source.pods)
 		if launch == nil {
-			return &admission.Hold{Cause: plan.HoldNoPlace, Sentence: explain.NoStaticNode(p.Static.Source(pool))}
+			return &budget.Hold{Cause: plan.HoldNoPlace, Sentence: explain.NoStaticNode(p.Static.Source(pool))}
 		}
 		m.standIns = append(m.standIns, launch)
 	}
@@ -108,7 +108,7 @@ func (p *planner) addStandIns(m *move) *admission.Hold {
 }
 
 // nodesAtPeak counts a pool's nodes before any that is on its way out has gone.
-func (p *planner) nodesAtPeak(pool *snapshot.Pool) int64 {
-	return int64(lo.CountBy(p.snap.Existing, func(node *snapshot.Node) bool { return node.Pool == pool }) +
-		lo.CountBy(p.snap.Nodes, func(node *snapshot.Node) bool { return node.Pool == pool && node.IsNew() }))
+func (p *planner) nodesAtPeak(pool *model.Pool) int64 {
+	return int64(lo.CountBy(p.snap.Existing, func(node *model.Node) bool { return node.Pool == pool }) +
+		lo.CountBy(p.snap.Nodes, func(node *model.Node) bool { return node.Pool == pool && node.IsNew() }))
 }

@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -25,7 +25,7 @@ func TestDisrupt(t *testing.T) {
 
 var usual = disrupt.Options{MinSaving: disrupt.DefaultMinSaving, ExpiryGrace: disrupt.DefaultExpiryGrace}
 
-func roundOf(cluster *snapshot.Cluster) *plan.Plan {
+func roundOf(cluster *model.Cluster) *plan.Plan {
 	return disrupt.Plan(context.Background(), cluster, usual)
 }
 

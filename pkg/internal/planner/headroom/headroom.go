@@ -9,18 +9,18 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 // effort is small, as a round may ask once for each move that it tries.
 const effort packing.Effort = 0.08
 
 // Seats holds, for each of a snapshot's buffers, the node of each pod that has room.
-type Seats [][]*snapshot.Node
+type Seats [][]*model.Node
 
 // Short returns the position of a buffer that has less room than in other, or -1.
 func (s Seats) Short(other Seats) int {
@@ -35,17 +35,17 @@ func (s Seats) Short(other Seats) int {
 // Request is the room that the buffers may use.
 type Request struct {
 	// Open holds nodes that are none of Launches.
-	Open []*snapshot.Node
+	Open []*model.Node
 	// Launches have their Spare set, so that their fallbacks keep that room.
-	Launches []*place.Launch
+	Launches []*placement.Launch
 	// Goal limits each buffer to the number of pods that it has there. Nil is no limit.
 	Goal Seats
 }
 
 // Find seats the buffers' pods in room that there is, and then on new nodes if options
 // allow. It adds those to the snapshot and to the request's launches, and leaves no pod bound.
-func Find(ctx context.Context, stock *supply.Supply, request Request, options place.Options) (Seats, []*place.Launch) {
-	f := &finder{stock: stock, snap: stock.Snapshot, Request: request, launchOf: map[*snapshot.Node]*place.Launch{}}
+func Find(ctx context.Context, stock *supply.Supply, request Request, options placement.Options) (Seats, []*placement.Launch) {
+	f := &finder{stock: stock, snap: stock.Snapshot, Request: request, launchOf: map[*model.Node]*placement.Launch{}}
 	for i, buffer := range f.snap.Buffers {
 		if request.Goal == nil {
 			f.pods = append(f.pods, buffer.Pods)
@@ -58,7 +58,7 @@ func Find(ctx context.Context, stock *supply.Supply, request Request, options pl
 	}
 	f.useRoom(ctx)
 	if waiting := f.waiting(); len(waiting) > 0 && !options.NoLaunches {
-		f.Launches = place.Pods(ctx, stock, place.Request{Pods: waiting, Open: f.Open, Launches: f.Launches}, options).Launches
+		f.Launches = placement.Pods(ctx, stock, placement.Request{Pods: waiting, Open: f.Open, Launches: f.Launches}, options).Launches
 	}
 	return f.release(), f.Launches
 }
@@ -66,14 +66,14 @@ func Find(ctx context.Context, stock *supply.Supply, request Request, options pl
 type finder struct {
 	Request
 	stock    *supply.Supply
-	snap     *snapshot.Snapshot
-	launchOf map[*snapshot.Node]*place.Launch
+	snap     *model.Snapshot
+	launchOf map[*model.Node]*placement.Launch
 	// pods is by buffer.
-	pods [][]*snapshot.Pod
+	pods [][]*model.Pod
 }
 
-func (f *finder) waiting() []*snapshot.Pod {
-	return slices.DeleteFunc(slices.Concat(f.pods...), func(pod *snapshot.Pod) bool { return pod.Node != nil || pod.Class.Obstacle != nil })
+func (f *finder) waiting() []*model.Pod {
+	return slices.DeleteFunc(slices.Concat(f.pods...), func(pod *model.Pod) bool { return pod.Node != nil || pod.Class.Obstacle != nil })
 }
 
 // useRoom disregards preferences: room that is there is worth more than a better place.
@@ -87,15 +87,15 @@ func (f *finder) useRoom(ctx context.Context) {
 		return
 	}
 	f.snap.Revert(fork)
-	classes := lo.UniqMap(all, func(pod *snapshot.Pod, _ int) *snapshot.Class { return pod.Class })
+	classes := lo.UniqMap(all, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
 	// The launches go in as plain nodes, so that the packer leaves them as they are.
-	roomy := lo.Filter(slices.Concat(f.Open, place.Nodes(f.Launches)), func(node *snapshot.Node, _ int) bool {
+	roomy := lo.Filter(slices.Concat(f.Open, placement.Nodes(f.Launches)), func(node *model.Node, _ int) bool {
 		if launch := f.launchOf[node]; launch != nil && launch.Offer.Template.HasMinValues() {
 			return false
 		}
-		return slices.ContainsFunc(classes, func(class *snapshot.Class) bool { return class.Requests.Fits(node.Free) })
+		return slices.ContainsFunc(classes, func(class *model.PodClass) bool { return class.Requests.Fits(node.Free) })
 	})
-	place.Pods(ctx, f.stock, place.Request{Pods: all, Open: roomy}, place.Options{IgnorePreferences: true, NoLaunches: true, Effort: effort})
+	placement.Pods(ctx, f.stock, placement.Request{Pods: all, Open: roomy}, placement.Options{IgnorePreferences: true, NoLaunches: true, Effort: effort})
 	if len(f.waiting()) >= left {
 		f.snap.Revert(fork)
 		f.firstFit()
@@ -104,8 +104,8 @@ func (f *finder) useRoom(ctx context.Context) {
 
 // firstFit fills ready nodes before those that are starting.
 func (f *finder) firstFit() {
-	ready, starting := lo.FilterReject(f.Open, func(node *snapshot.Node, _ int) bool { return !node.Booting })
-	nodes := slices.Concat(ready, starting, place.Nodes(f.Launches))
+	ready, starting := lo.FilterReject(f.Open, func(node *model.Node, _ int) bool { return !node.Booting })
+	nodes := slices.Concat(ready, starting, placement.Nodes(f.Launches))
 	for _, waiting := range f.pods {
 		// A spread may open a node to a pod only once others have had theirs.
 		for before := -1; len(waiting) > 0 && len(waiting) != before; {
@@ -120,7 +120,7 @@ func (f *finder) firstFit() {
 	}
 }
 
-func (f *finder) takes(node *snapshot.Node, pod *snapshot.Pod) bool {
+func (f *finder) takes(node *model.Node, pod *model.Pod) bool {
 	class := pod.Class
 	if !class.Requests.Fits(node.Free) || class.Obstacle != nil || scheduling.Check(class, node).Rejected() || !node.HasAddressFor(class) {
 		return false

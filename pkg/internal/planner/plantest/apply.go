@@ -10,13 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // Apply changes cluster as if the plan had been carried out exactly. New nodes are
 // named after their launch and round.
-func Apply(cluster *snapshot.Cluster, result *plan.Plan, round int) {
+func Apply(cluster *model.Cluster, result *plan.Plan, round int) {
 	removed := lo.SliceToMap(result.Remove, func(removal plan.Removal) (string, bool) { return removal.Node, true })
 	cluster.Nodes = slices.DeleteFunc(cluster.Nodes, func(node *corev1.Node) bool { return removed[node.Name] })
 	cluster.Pods = slices.DeleteFunc(cluster.Pods, func(pod *corev1.Pod) bool { return removed[pod.Spec.NodeName] && isDaemon(pod) })
@@ -50,7 +50,7 @@ func Apply(cluster *snapshot.Cluster, result *plan.Plan, round int) {
 }
 
 // HourlyCost returns the price of the cluster's nodes.
-func HourlyCost(cluster *snapshot.Cluster) (cost float64) {
+func HourlyCost(cluster *model.Cluster) (cost float64) {
 	for _, node := range cluster.Nodes {
 		for _, offering := range Type(node.Labels[corev1.LabelInstanceTypeStable]).Offerings {
 			if offering.Zone == node.Labels[Zone] && offering.CapacityType == node.Labels[karpv1.CapacityTypeLabelKey] {

@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -25,7 +25,7 @@ const orders = 400
 // ordinary pools: a pod that is unaccounted for, an offering or fallback that its
 // pool does not allow, a limit, subnet or reservation overdrawn, a minValues missed, places that no order
 // of binding reaches, or a pod refused that has a place.
-func Check(cluster *snapshot.Cluster, result *plan.Plan) error {
+func Check(cluster *model.Cluster, result *plan.Plan) error {
 	c := checker{Cluster: cluster, result: result, pending: map[string]*corev1.Pod{}, hosts: map[string]*host{}}
 	for _, node := range cluster.Nodes {
 		if !slices.ContainsFunc(result.Remove, func(removal plan.Removal) bool { return removal.Node == node.Name }) {
@@ -52,7 +52,7 @@ func isDaemon(pod *corev1.Pod) bool {
 }
 
 type checker struct {
-	*snapshot.Cluster
+	*model.Cluster
 	result  *plan.Plan
 	pending map[string]*corev1.Pod
 	hosts   map[string]*host

@@ -16,10 +16,10 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
-	"github.com/stowage-sh/stowage/pkg/internal/buffer"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Now is the time in every cluster.
@@ -134,14 +134,14 @@ func Node(name string, pool *karpv1.NodePool, instanceType, zone string, edits .
 }
 
 // Cluster gathers objects, and slices of them, with Types as the catalog.
-func Cluster(objects ...any) *snapshot.Cluster {
-	cluster := &snapshot.Cluster{Now: Now, InstanceTypes: map[string][]*catalog.InstanceType{Class: Types()}}
+func Cluster(objects ...any) *model.Cluster {
+	cluster := &model.Cluster{Now: Now, Cloud: nodeclass.Cloud, InstanceTypes: map[string][]*catalog.InstanceType{Class: Types()}}
 	Add(cluster, objects...)
 	return cluster
 }
 
 // Add adds objects, and slices of them, to cluster.
-func Add(c *snapshot.Cluster, objects ...any) {
+func Add(c *model.Cluster, objects ...any) {
 	for _, object := range objects {
 		switch o := object.(type) {
 		case []any:

@@ -9,8 +9,8 @@ import (
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
-	"github.com/stowage-sh/stowage/pkg/internal/buffer"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
 )
 
 // Static gives the pool replicas.
@@ -41,7 +41,7 @@ func Adjusting(adjustment string, weight int32) func(*karpv1alpha1.NodeOverlaySp
 
 // Awaiting returns a DaemonSet's pod that waits for a node.
 func Awaiting(set *appsv1.DaemonSet, node string) *corev1.Pod {
-	pod := inspect.PodFrom(&set.Spec.Template, set.Namespace, set.Name+"-"+node)
+	pod := kube.PodFrom(&set.Spec.Template, set.Namespace, set.Name+"-"+node)
 	return With(pod, OwnedBy("DaemonSet", set.Name), Requiring(corev1.NodeSelectorTerm{
 		MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
 	}))

@@ -9,8 +9,8 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Naming gives the name that stands for a short one.
@@ -25,12 +25,12 @@ func Long(name string) string { return name + strings.Repeat(name[:1], 63-len(na
 // Rejection is a cluster in which some pod has no place.
 type Rejection struct {
 	Name    string
-	Cluster func(Naming) *snapshot.Cluster
+	Cluster func(Naming) *model.Cluster
 }
 
 // Rejections returns a cluster for each way in which a pod can be refused.
 func Rejections() []Rejection {
-	type cluster = *snapshot.Cluster
+	type cluster = *model.Cluster
 	const noSchedule = corev1.TaintEffectNoSchedule
 	general := func(n Naming, options ...PoolOption) *karpv1.NodePool { return Pool(n("general"), options...) }
 	data := func(n Naming) *karpv1.NodePool { return Pool(n("data"), Tainted(n("data"), noSchedule)) }

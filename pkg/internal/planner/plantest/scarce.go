@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/internal/ec2data"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -21,7 +21,7 @@ import (
 const ReservationID = awsv1.CapacityReservationIDLabelKey
 
 // Reserve gives the cluster's class a reservation with a number of free places.
-func Reserve(cluster *snapshot.Cluster, id, instanceType, zone string, available int) {
+func Reserve(cluster *model.Cluster, id, instanceType, zone string, available int) {
 	types := slices.Clone(cluster.InstanceTypes[Class])
 	at := slices.IndexFunc(types, func(kind *catalog.InstanceType) bool { return kind.Name == instanceType })
 	types[at] = new(*types[at])
@@ -33,7 +33,7 @@ func Reserve(cluster *snapshot.Cluster, id, instanceType, zone string, available
 }
 
 // AddSubnet gives the cluster's class a subnet that was counted a moment ago.
-func AddSubnet(cluster *snapshot.Cluster, id, zone string, free int) catalog.Subnet {
+func AddSubnet(cluster *model.Cluster, id, zone string, free int) catalog.Subnet {
 	own := cluster.Subnets[Class]
 	cidr := netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(len(own)), 0, 0}), 16)
 	subnet := catalog.Subnet{ID: id, Zone: zone, CIDR: cidr, Free: free, CountedAt: Now.Add(-time.Second)}

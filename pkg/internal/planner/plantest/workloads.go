@@ -9,11 +9,11 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 // Workload makes a cluster with a number of pending pods.
-type Workload func(pods int, random *rand.Rand) *snapshot.Cluster
+type Workload func(pods int, random *rand.Rand) *model.Cluster
 
 // GeneralPool returns a pool of every current compute, general and memory type on amd64.
 func GeneralPool(name string, options ...PoolOption) *karpv1.NodePool {
@@ -45,7 +45,7 @@ func owners(pods, largest int, random *rand.Rand, add func(name string, replicas
 	}
 }
 
-func addServices(cluster *snapshot.Cluster, pods int, random *rand.Rand) *snapshot.Cluster {
+func addServices(cluster *model.Cluster, pods int, random *rand.Rand) *model.Cluster {
 	owners(pods, 40, random, func(name string, replicas int) {
 		cpu := pick(random, 100, 200, 300, 500, 750, 1000, 1500, 3000)
 		rules := pick(random, nil, nil, []PodOption{Spread(Zone)}, []PodOption{Spread(Zone, Soft)},
@@ -56,24 +56,24 @@ func addServices(cluster *snapshot.Cluster, pods int, random *rand.Rand) *snapsh
 }
 
 // Services has replicated services with spreads and anti-affinity.
-func Services(pods int, random *rand.Rand) *snapshot.Cluster {
+func Services(pods int, random *rand.Rand) *model.Cluster {
 	return addServices(Cluster(GeneralPool("general"), agents()), pods, random)
 }
 
 // SpotServices is Services on a spot pool.
-func SpotServices(pods int, random *rand.Rand) *snapshot.Cluster {
+func SpotServices(pods int, random *rand.Rand) *model.Cluster {
 	return addServices(Cluster(GeneralPool("spot", Allowing(karpv1.CapacityTypeLabelKey, karpv1.CapacityTypeSpot)), agents()), pods, random)
 }
 
 // TieredServices is Services on a preferred pool, whose limit holds about half
 // of the pods, and a second pool for the rest.
-func TieredServices(pods int, random *rand.Rand) *snapshot.Cluster {
+func TieredServices(pods int, random *rand.Rand) *model.Cluster {
 	committed := GeneralPool("committed", Weight(50), Limits("cpu", fmt.Sprint(pods/2)))
 	return addServices(Cluster(committed, GeneralPool("overflow"), agents()), pods, random)
 }
 
 // GrowingServices is Services beside running nodes that are partly free.
-func GrowingServices(pods int, random *rand.Rand) *snapshot.Cluster {
+func GrowingServices(pods int, random *rand.Rand) *model.Cluster {
 	pool := GeneralPool("general")
 	cluster := Cluster(pool, agents())
 	for i := range pods / 20 {
@@ -85,7 +85,7 @@ func GrowingServices(pods int, random *rand.Rand) *snapshot.Cluster {
 }
 
 // Jobs has large pods, some heavy on CPU and some on memory, with no rules.
-func Jobs(pods int, random *rand.Rand) *snapshot.Cluster {
+func Jobs(pods int, random *rand.Rand) *model.Cluster {
 	cluster := Cluster(GeneralPool("general"), agents())
 	owners(pods, 120, random, func(name string, replicas int) {
 		cpu := pick(random, 1000, 2000, 3500, 6000, 12000)
@@ -95,7 +95,7 @@ func Jobs(pods int, random *rand.Rand) *snapshot.Cluster {
 }
 
 // Resized has a size of its own for every pod, as under a vertical autoscaler.
-func Resized(pods int, random *rand.Rand) *snapshot.Cluster {
+func Resized(pods int, random *rand.Rand) *model.Cluster {
 	cluster := Cluster(GeneralPool("general"), agents())
 	owners(pods, 30, random, func(name string, replicas int) {
 		rules := pick(random, nil, []PodOption{Spread(Zone)})
@@ -109,7 +109,7 @@ func Resized(pods int, random *rand.Rand) *snapshot.Cluster {
 }
 
 // Training has GPU pods on a tainted pool, and their helpers on another.
-func Training(pods int, random *rand.Rand) *snapshot.Cluster {
+func Training(pods int, random *rand.Rand) *model.Cluster {
 	cluster := Cluster(GeneralPool("general"), agents(),
 		Pool("gpu", OfTypes(), Allowing(awsv1.InstanceFamilyLabelKey, "g4dn", "g5", "g6"), Tainted(GPU, corev1.TaintEffectNoSchedule)))
 	owners(pods, 60, random, func(name string, replicas int) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -33,7 +33,7 @@ func BenchmarkPlan(b *testing.B) {
 	}
 }
 
-func huddles(cluster *snapshot.Cluster, result *plan.Plan) (owners, onOneNode, inOneZone float64) {
+func huddles(cluster *model.Cluster, result *plan.Plan) (owners, onOneNode, inOneZone float64) {
 	type place struct{ node, zone string }
 	placeOf := map[string]place{}
 	for _, launch := range result.Launch {

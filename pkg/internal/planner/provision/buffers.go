@@ -8,9 +8,9 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/headroom"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -19,7 +19,7 @@ func (p *planner) fillBuffers(ctx context.Context) []plan.Buffer {
 	if len(p.snap.Buffers) == 0 {
 		return nil
 	}
-	open := slices.DeleteFunc(slices.Concat(p.open, place.Nodes(p.launches)), func(node *snapshot.Node) bool { return !node.Booting && !node.Ready() })
+	open := slices.DeleteFunc(slices.Concat(p.open, placement.Nodes(p.launches)), func(node *model.Node) bool { return !node.Booting && !node.Ready() })
 	seats, launches := headroom.Find(ctx, p.stock, headroom.Request{Open: open}, p.options)
 	p.launches = append(p.launches, launches...)
 
@@ -48,7 +48,7 @@ func (p *planner) fillBuffers(ctx context.Context) []plan.Buffer {
 }
 
 // whyNoSeat explains the first pod of a buffer that comes after those that have room.
-func (p *planner) whyNoSeat(buffer *snapshot.Buffer, seats []*snapshot.Node) string {
+func (p *planner) whyNoSeat(buffer *model.Buffer, seats []*model.Node) string {
 	defer p.snap.Revert(p.snap.Fork())
 	for i, node := range seats {
 		p.snap.Bind(buffer.Pods[i], node)

@@ -13,16 +13,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	pt "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/runaway"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 var _ = Describe("caps", func() {
-	capped := func(caps snapshot.Caps, objects ...any) *plan.Plan {
+	capped := func(caps model.Caps, objects ...any) *plan.Plan {
 		return provision.Plan(context.Background(), pt.Cluster(objects...), provision.Options{Caps: caps})
 	}
 	one, two := pt.Pool("one", pt.OfTypes("m5.large")), pt.Pool("two", pt.OfTypes("m5.large"))
@@ -30,14 +30,14 @@ var _ = Describe("caps", func() {
 	full := []any{one, two, pt.Node("full", one, "m5.large", pt.A), pt.Pod("old", large, pt.On("full")), pt.Replicas("web", 5, large)}
 
 	It("count the nodes of all pools together, and say so to the pods that wait", func() {
-		result := capped(snapshot.Caps{Nodes: 3}, full...)
+		result := capped(model.Caps{Nodes: 3}, full...)
 		Expect(result.Launch).To(HaveLen(2))
 		Expect(result.Unschedulable).To(And(HaveLen(3), HaveEach(HaveField("Reason", ContainSubstring("cap of 3 nodes")))))
 	})
 
 	It("count the price of the nodes that exist", func() {
 		offering, _ := lo.Find(pt.Type("m5.large").Offerings, func(o catalog.Offering) bool { return o.CapacityType == karpv1.CapacityTypeOnDemand })
-		result := capped(snapshot.Caps{HourlyCost: 4 * offering.Price}, full...)
+		result := capped(model.Caps{HourlyCost: 4 * offering.Price}, full...)
 		Expect(result.Launch).To(HaveLen(3))
 		Expect(result.Unschedulable).To(And(HaveLen(2), HaveEach(HaveField("Reason", ContainSubstring("MAX_HOURLY_COST")))))
 	})
@@ -45,7 +45,7 @@ var _ = Describe("caps", func() {
 	It("hold for any pods, even if every launch takes its dearest fallback", func() {
 		for seed := range uint64(20) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			caps := snapshot.Caps{Nodes: 1 + random.IntN(8), HourlyCost: .3 + 2*random.Float64()}
+			caps := model.Caps{Nodes: 1 + random.IntN(8), HourlyCost: .3 + 2*random.Float64()}
 			objects := []any{pt.Pool("one"), pt.Pool("two")}
 			for i := range 4 {
 				name := fmt.Sprint("app", i)
@@ -64,7 +64,7 @@ var _ = Describe("caps", func() {
 var _ = Describe("a pool that is backing off", func() {
 	failing := func(ago time.Duration, zones ...string) *karpv1.NodePool {
 		pool := pt.Pool("failing", pt.OfTypes("m5.large"), pt.Weight(10))
-		var failed runaway.Record
+		var failed poolbackoff.Record
 		for i, zone := range zones {
 			labels := map[string]string{corev1.LabelInstanceTypeStable: "m5.large", pt.Zone: zone}
 			failed = failed.With(&karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i), Labels: labels}}, "broke", pt.Now.Add(-ago))

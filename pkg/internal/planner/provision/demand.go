@@ -3,8 +3,8 @@ package provision
 import (
 	"slices"
 
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 )
 
 // findDemand lists the pods to plan for and the nodes that may take them. A node
@@ -26,13 +26,13 @@ func (p *planner) findDemand(pendingOnly bool) {
 
 // holdNominations binds each pod to the node that kube-scheduler is clearing for it.
 func (p *planner) holdNominations() {
-	p.preempting = map[*snapshot.Pod]bool{}
+	p.preempting = map[*model.Pod]bool{}
 	for _, pod := range p.demand {
 		name := pod.Object.Status.NominatedNodeName
 		if name == "" || pod.Object.Spec.NodeName != "" {
 			continue
 		}
-		at := slices.IndexFunc(p.open, func(node *snapshot.Node) bool { return node.Name == name })
+		at := slices.IndexFunc(p.open, func(node *model.Node) bool { return node.Name == name })
 		if at >= 0 && pod.Class.Filter.Accepts(p.open[at]) {
 			p.preempting[pod] = scheduling.Check(pod.Class, p.open[at]).Rejected()
 			p.snap.Bind(pod, p.open[at])
@@ -41,13 +41,13 @@ func (p *planner) holdNominations() {
 }
 
 func (p *planner) findAssignments(claims map[string]string) {
-	byClaim := map[string]*snapshot.Node{}
+	byClaim := map[string]*model.Node{}
 	for _, node := range p.open {
 		if node.Claim != nil {
 			byClaim[node.Claim.Name] = node
 		}
 	}
-	p.assigned = map[*snapshot.Pod]*snapshot.Node{}
+	p.assigned = map[*model.Pod]*model.Node{}
 	for _, pod := range p.demand {
 		if node := byClaim[claims[pod.Name]]; node != nil {
 			p.assigned[pod] = node
@@ -69,7 +69,7 @@ func (p *planner) findAssignments(claims map[string]string) {
 // keepAssignments binds the pods that still fit where an earlier plan put them,
 // and returns the others. Spread and affinity are not judged again: they hold only
 // in the order of that plan, part of which may be waiting for a new place.
-func (p *planner) keepAssignments(pods []*snapshot.Pod) (others []*snapshot.Pod) {
+func (p *planner) keepAssignments(pods []*model.Pod) (others []*model.Pod) {
 	for _, pod := range pods {
 		node := p.assigned[pod]
 		if node == nil || pod.Class.Obstacle != nil || scheduling.CheckNode(pod.Class, node).Rejected() || repelled(pod.Class, node) {
@@ -81,8 +81,8 @@ func (p *planner) keepAssignments(pods []*snapshot.Pod) (others []*snapshot.Pod)
 	return others
 }
 
-func repelled(class *snapshot.Class, node *snapshot.Node) bool {
-	return slices.ContainsFunc(class.Rules, func(rule snapshot.Rule) bool {
-		return rule.Kind == snapshot.Repel && !rule.Soft && !scheduling.Holds(&rule, node)
+func repelled(class *model.PodClass, node *model.Node) bool {
+	return slices.ContainsFunc(class.Rules, func(rule model.Rule) bool {
+		return rule.Kind == model.Repel && !rule.Soft && !scheduling.Holds(&rule, node)
 	})
 }

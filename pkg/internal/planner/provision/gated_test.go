@@ -11,10 +11,10 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -57,7 +57,7 @@ var _ = Describe("a static pool", func() {
 		Expect(limited.Launch).To(HaveLen(3))
 		Expect(limited.Warnings).To(ConsistOf(ContainSubstring("its limit of 3 nodes")))
 
-		capped := provision.Plan(context.Background(), Cluster(pool), provision.Options{Caps: snapshot.Caps{Nodes: 1}})
+		capped := provision.Plan(context.Background(), Cluster(pool), provision.Options{Caps: model.Caps{Nodes: 1}})
 		Expect(capped.Launch).To(HaveLen(1))
 		Expect(capped.StaticPools).To(ConsistOf(HaveField("Reason", ContainSubstring("MAX_NODES"))))
 	})

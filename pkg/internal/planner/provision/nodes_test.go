@@ -12,21 +12,21 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // addClaim adds a claim that has yet to launch, and assigns pods to it.
-func addClaim(cluster *snapshot.Cluster, name, pool, instanceType, zone string, pods ...string) *karpv1.NodeClaim {
+func addClaim(cluster *model.Cluster, name, pool, instanceType, zone string, pods ...string) *karpv1.NodeClaim {
 	claim := &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{karpv1.NodePoolLabelKey: pool, "pool": pool}}}
 	claim.Spec.NodeClassRef.Name = Class
 	Add(cluster, claim)
 	if cluster.Assignments == nil {
-		cluster.Assignments, cluster.PlannedOfferings = map[string]string{}, map[string]snapshot.PlannedOffering{}
+		cluster.Assignments, cluster.PlannedOfferings = map[string]string{}, map[string]model.PlannedOffering{}
 	}
-	cluster.PlannedOfferings[name] = snapshot.PlannedOffering{InstanceType: instanceType, Zone: zone, CapacityType: karpv1.CapacityTypeOnDemand}
+	cluster.PlannedOfferings[name] = model.PlannedOffering{InstanceType: instanceType, Zone: zone, CapacityType: karpv1.CapacityTypeOnDemand}
 	for _, pod := range pods {
 		cluster.Assignments[pod] = name
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/samber/lo"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 )
 
 // tinyPod is a pod as the exhaustive search sees it.
@@ -24,7 +24,7 @@ type tinyPod struct {
 	zone          string
 }
 
-func tinyCluster(random *rand.Rand) (*snapshot.Cluster, []tinyPod) {
+func tinyCluster(random *rand.Rand) (*model.Cluster, []tinyPod) {
 	cluster := smallCluster(Pool("general", OfTypes(fewTypes...)))
 	var pods []tinyPod
 	for app := 0; len(pods) < 7; app++ {

@@ -14,10 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 )
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 0)) }
@@ -39,7 +39,7 @@ func randomSize(random *rand.Rand) PodOption {
 	return Size(one(random, "100m", "400m", "900m", "1500m", "3"), one(random, "128Mi", "1Gi", "3Gi", "6Gi", "10Gi"))
 }
 
-func smallCluster(objects ...any) *snapshot.Cluster {
+func smallCluster(objects ...any) *model.Cluster {
 	cluster := Cluster(objects...)
 	cluster.InstanceTypes[Class] = lo.Map(fewTypes, func(name string, _ int) *catalog.InstanceType { return Type(name) })
 	return cluster
@@ -47,7 +47,7 @@ func smallCluster(objects ...any) *snapshot.Cluster {
 
 // tangledCluster mixes every rule that the checker knows, on a few apps that
 // refer to each other.
-func tangledCluster(random *rand.Rand) *snapshot.Cluster {
+func tangledCluster(random *rand.Rand) *model.Cluster {
 	cluster := smallCluster()
 	app := func() string { return fmt.Sprint("app", random.IntN(4)) }
 	key := func() string { return one(random, Zone, Zone, Host, Host, karpv1.CapacityTypeLabelKey, "pool", "rack") }
@@ -100,7 +100,7 @@ func shuffled[T any](random *rand.Rand, values []T) []T {
 	return values
 }
 
-func reordered(random *rand.Rand, cluster *snapshot.Cluster) *snapshot.Cluster {
+func reordered(random *rand.Rand, cluster *model.Cluster) *model.Cluster {
 	other := *cluster
 	other.Pods, other.Nodes = shuffled(random, cluster.Pods), shuffled(random, cluster.Nodes)
 	other.NodePools, other.DaemonSets = shuffled(random, cluster.NodePools), shuffled(random, cluster.DaemonSets)

@@ -10,11 +10,11 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/static"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -27,14 +27,14 @@ type Options struct {
 	// PendingOnly leaves pods on nodes that are being deleted where they are.
 	PendingOnly bool
 	// Caps bound the nodes of all pools together.
-	Caps snapshot.Caps
+	Caps model.Caps
 }
 
 // Plan finds a place for each pending pod, and for each pod that a node's deletion
 // is about to displace. It also fills the static pools and the buffers. Equal clusters give equal plans. If ctx ends early the
 // plan is still valid, but may cost more or leave out pods that have a place.
-func Plan(ctx context.Context, cluster *snapshot.Cluster, options Options) *plan.Plan {
-	return RunOn(ctx, snapshot.ForDemand(cluster), cluster, options, false).Plan
+func Plan(ctx context.Context, cluster *model.Cluster, options Options) *plan.Plan {
+	return RunOn(ctx, model.ForDemand(cluster), cluster, options, false).Plan
 }
 
 // Outcome is a plan and the simulated cluster that it leads to, from which another
@@ -44,10 +44,10 @@ type Outcome struct {
 	// Stock is for pods, and Static for the static pools.
 	Stock, Static *supply.Supply
 	// Open holds the nodes that exist or are on their way, and are not on their way out.
-	Open []*snapshot.Node
+	Open []*model.Node
 	// Placed holds the pods that the plan gave a node, and Launched those of them
 	// whose node is new and not static.
-	Placed, Launched []*snapshot.Pod
+	Placed, Launched []*model.Pod
 
 	taken   map[string]bool
 	numbers map[string]int
@@ -55,19 +55,19 @@ type Outcome struct {
 
 // Run is Plan for other planners. With forRunning, the stock also serves the pods
 // that have a node.
-func Run(ctx context.Context, cluster *snapshot.Cluster, options Options, forRunning bool) *Outcome {
-	return RunOn(ctx, snapshot.New(cluster), cluster, options, forRunning)
+func Run(ctx context.Context, cluster *model.Cluster, options Options, forRunning bool) *Outcome {
+	return RunOn(ctx, model.New(cluster), cluster, options, forRunning)
 }
 
 // RunOn is Run on a new snapshot of the cluster.
-func RunOn(ctx context.Context, snap *snapshot.Snapshot, cluster *snapshot.Cluster, options Options, forRunning bool) *Outcome {
+func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, options Options, forRunning bool) *Outcome {
 	snap.Restrain(cluster, options.Caps)
-	p := &planner{snap: snap, options: place.Options{IgnorePreferences: options.IgnorePreferences, Effort: packing.Thorough}}
+	p := &planner{snap: snap, options: placement.Options{IgnorePreferences: options.IgnorePreferences, Effort: packing.Thorough}}
 	p.findDemand(options.PendingOnly)
 	classes := snap.Classes
 	if !forRunning {
-		classes = lo.Map(p.demand, func(pod *snapshot.Pod, _ int) *snapshot.Class { return pod.Class })
-		classes = append(classes, lo.Compact(lo.Map(snap.Buffers, func(buffer *snapshot.Buffer, _ int) *snapshot.Class { return buffer.Class }))...)
+		classes = lo.Map(p.demand, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
+		classes = append(classes, lo.Compact(lo.Map(snap.Buffers, func(buffer *model.Buffer, _ int) *model.PodClass { return buffer.Class }))...)
 	}
 	p.stock = supply.New(snap, classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
 
@@ -80,9 +80,9 @@ func RunOn(ctx context.Context, snap *snapshot.Snapshot, cluster *snapshot.Clust
 
 	p.holdNominations()
 	p.findAssignments(cluster.Assignments)
-	var fixed []*place.Launch
+	var fixed []*placement.Launch
 	fixed, o.Plan.StaticPools = static.Fill(o.Static)
-	p.open = append(p.open, place.Nodes(fixed)...)
+	p.open = append(p.open, placement.Nodes(fixed)...)
 	p.placeAll(ctx)
 	p.reportPods(o)
 	o.Plan.Buffers = p.fillBuffers(ctx)
@@ -94,18 +94,18 @@ func RunOn(ctx context.Context, snap *snapshot.Snapshot, cluster *snapshot.Clust
 }
 
 type planner struct {
-	snap    *snapshot.Snapshot
+	snap    *model.Snapshot
 	stock   *supply.Supply
-	options place.Options
+	options placement.Options
 
 	// demand holds the pods to plan for, by name.
-	demand []*snapshot.Pod
-	open   []*snapshot.Node
+	demand []*model.Pod
+	open   []*model.Node
 	// preempting holds the pods whose nominated node has no room for them yet.
-	preempting map[*snapshot.Pod]bool
-	assigned   map[*snapshot.Pod]*snapshot.Node
+	preempting map[*model.Pod]bool
+	assigned   map[*model.Pod]*model.Node
 
-	launches []*place.Launch
+	launches []*placement.Launch
 }
 
 // strategy is one way to go about placing the demand.
@@ -120,7 +120,7 @@ type strategy struct {
 // without a node, it also tries ways that cost more but may serve more pods, or
 // more important ones.
 func (p *planner) placeAll(ctx context.Context) {
-	waiting := slices.DeleteFunc(slices.Clone(p.demand), func(pod *snapshot.Pod) bool { return pod.Node != nil })
+	waiting := slices.DeleteFunc(slices.Clone(p.demand), func(pod *model.Pod) bool { return pod.Node != nil })
 	fork := p.snap.Fork()
 	best := strategy{ignorePreferences: p.options.IgnorePreferences}
 	limited := p.run(ctx, waiting, best)
@@ -130,7 +130,7 @@ func (p *planner) placeAll(ctx context.Context) {
 	}
 
 	var others []strategy
-	outranks := slices.ContainsFunc(waiting, func(pod *snapshot.Pod) bool { return pod.Node != nil && pod.Class.Priority < bestLeft[0] })
+	outranks := slices.ContainsFunc(waiting, func(pod *model.Pod) bool { return pod.Node != nil && pod.Class.Priority < bestLeft[0] })
 	if outranks {
 		others = append(others, strategy{true, best.ignorePreferences})
 	}
@@ -156,7 +156,7 @@ func (p *planner) placeAll(ctx context.Context) {
 }
 
 // leftOut returns the priorities of the pods without a node, highest first.
-func leftOut(pods []*snapshot.Pod) []int32 {
+func leftOut(pods []*model.Pod) []int32 {
 	var priorities []int32
 	for _, pod := range pods {
 		if pod.Node == nil && pod.Class.Obstacle == nil {
@@ -168,18 +168,18 @@ func leftOut(pods []*snapshot.Pod) []int32 {
 }
 
 // run places pods and reports whether a limit was in the way.
-func (p *planner) run(ctx context.Context, pods []*snapshot.Pod, how strategy) (limited bool) {
-	batches := [][]*snapshot.Pod{pods}
+func (p *planner) run(ctx context.Context, pods []*model.Pod, how strategy) (limited bool) {
+	batches := [][]*model.Pod{pods}
 	if how.byPriority {
-		batches = lo.PartitionBy(pods, func(pod *snapshot.Pod) int32 { return pod.Class.Priority })
-		slices.SortFunc(batches, func(a, b []*snapshot.Pod) int { return cmp.Compare(b[0].Class.Priority, a[0].Class.Priority) })
+		batches = lo.PartitionBy(pods, func(pod *model.Pod) int32 { return pod.Class.Priority })
+		slices.SortFunc(batches, func(a, b []*model.Pod) int { return cmp.Compare(b[0].Class.Priority, a[0].Class.Priority) })
 	}
 	options := p.options
 	options.IgnorePreferences = how.ignorePreferences
 
-	var result place.Result
+	var result placement.Result
 	for _, batch := range batches {
-		result = place.Pods(ctx, p.stock, place.Request{Pods: p.keepAssignments(batch), Open: p.open, Launches: result.Launches}, options)
+		result = placement.Pods(ctx, p.stock, placement.Request{Pods: p.keepAssignments(batch), Open: p.open, Launches: result.Launches}, options)
 		limited = limited || result.Limited
 	}
 	p.launches = result.Launches

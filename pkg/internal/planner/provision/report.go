@@ -11,17 +11,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/resources"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // reportPods writes down where the demand ended up.
 func (p *planner) reportPods(o *Outcome) {
 	result := o.Plan
-	reasons := map[*snapshot.Class]plan.Unschedulable{}
+	reasons := map[*model.PodClass]plan.Unschedulable{}
 	for _, pod := range p.demand {
 		switch {
 		case p.preempting[pod]:
@@ -42,7 +42,7 @@ func (p *planner) reportPods(o *Outcome) {
 	result.Place = Placements(o.Placed)
 }
 
-func starved(snap *snapshot.Snapshot) (all []plan.Starved) {
+func starved(snap *model.Snapshot) (all []plan.Starved) {
 	for _, node := range snap.Existing {
 		for _, pod := range node.Starved {
 			all = append(all, plan.Starved{Pod: pod.Name, Node: node.Name, Reason: explain.Starved(snap, node, pod)})
@@ -67,9 +67,9 @@ func shortfalls(result *plan.Plan) (warnings []string) {
 }
 
 // Placements lists, by node, those of pods that are on a node that is not new.
-func Placements(pods []*snapshot.Pod) []plan.Placement {
+func Placements(pods []*model.Pod) []plan.Placement {
 	placements := []plan.Placement{}
-	for node, there := range lo.GroupBy(pods, func(pod *snapshot.Pod) *snapshot.Node { return pod.Node }) {
+	for node, there := range lo.GroupBy(pods, func(pod *model.Pod) *model.Node { return pod.Node }) {
 		if !node.IsNew() {
 			placements = append(placements, Placement(node, sortedNames(there)...))
 		}
@@ -81,7 +81,7 @@ func Placements(pods []*snapshot.Pod) []plan.Placement {
 }
 
 // Placement sends pods to node.
-func Placement(node *snapshot.Node, pods ...string) plan.Placement {
+func Placement(node *model.Node, pods ...string) plan.Placement {
 	placement := plan.Placement{Node: node.Name, Pods: pods}
 	if node.Claim != nil {
 		placement.NodeClaim = node.Claim.Name
@@ -89,8 +89,8 @@ func Placement(node *snapshot.Node, pods ...string) plan.Placement {
 	return placement
 }
 
-func sortedNames(pods []*snapshot.Pod) []string {
-	names := lo.Map(pods, func(pod *snapshot.Pod, _ int) string { return pod.Name })
+func sortedNames(pods []*model.Pod) []string {
+	names := lo.Map(pods, func(pod *model.Pod, _ int) string { return pod.Name })
 	slices.Sort(names)
 	return names
 }
@@ -98,8 +98,8 @@ func sortedNames(pods []*snapshot.Pod) []string {
 // Total sets the plan's cost and floor from its launches.
 func (o *Outcome) Total() {
 	o.Plan.HourlyCost = RoundPrice(lo.SumBy(o.Plan.Launch, func(launch plan.Launch) float64 { return launch.HourlyPrice }))
-	slices.SortFunc(o.Launched, func(a, b *snapshot.Pod) int { return a.Class.ID - b.Class.ID })
-	o.Plan.LowerBound = math.Floor(place.Floor(o.Stock, o.Launched)*pricePrecision+1e-3) / pricePrecision
+	slices.SortFunc(o.Launched, func(a, b *model.Pod) int { return a.Class.ID - b.Class.ID })
+	o.Plan.LowerBound = math.Floor(placement.Floor(o.Stock, o.Launched)*pricePrecision+1e-3) / pricePrecision
 }
 
 // pricePrecision hides the noise of adding up floating-point prices.
@@ -110,20 +110,20 @@ func RoundPrice(price float64) float64 { return math.Round(price*pricePrecision)
 
 // AddLaunches adds launches to the plan and returns their names. No fallback costs
 // more than its launch plus extra.
-func (o *Outcome) AddLaunches(launches []*place.Launch, extra float64) []string {
-	podsOf := map[*place.Launch][]string{}
+func (o *Outcome) AddLaunches(launches []*placement.Launch, extra float64) []string {
+	podsOf := map[*placement.Launch][]string{}
 	for _, launch := range launches {
 		pods := launch.Pods()
 		if podsOf[launch] = sortedNames(pods); !launch.Node.Pool.Static {
 			o.Launched = append(o.Launched, pods...)
 		}
 	}
-	slices.SortStableFunc(launches, func(a, b *place.Launch) int {
+	slices.SortStableFunc(launches, func(a, b *placement.Launch) int {
 		return cmp.Or(cmp.Compare(a.Node.Pool.Name, b.Node.Pool.Name), cmp.Compare(a.Offer.Zone, b.Offer.Zone),
 			cmp.Compare(b.Offer.Price, a.Offer.Price), cmp.Compare(lo.FirstOrEmpty(podsOf[a]), lo.FirstOrEmpty(podsOf[b])))
 	})
 	names := make([]string, len(launches))
-	for i, choice := range place.Choices(o.Stock, launches, extra) {
+	for i, choice := range placement.Choices(o.Stock, launches, extra) {
 		launch, pool := launches[i], launches[i].Node.Pool.Name
 		for names[i] == "" || o.taken[names[i]] {
 			o.numbers[pool]++
@@ -146,11 +146,11 @@ func Describe(offer *supply.Offer) plan.Offering {
 	return plan.Offering{InstanceType: offer.Type.Name, Zone: offer.Zone, CapacityType: offer.CapacityType, HourlyPrice: offer.Price}
 }
 
-func headroomOn(launch *place.Launch) map[string]int {
+func headroomOn(launch *placement.Launch) map[string]int {
 	if len(launch.Spare) == 0 {
 		return nil
 	}
-	return lo.CountValuesBy(launch.Spare, func(pod *snapshot.Pod) string { return pod.Name })
+	return lo.CountValuesBy(launch.Spare, func(pod *model.Pod) string { return pod.Name })
 }
 
 func priceOverlays(offers []*supply.Offer) (names []string) {
@@ -163,14 +163,14 @@ func priceOverlays(offers []*supply.Offer) (names []string) {
 	return names
 }
 
-func requestsOn(schema resources.Schema, launch *place.Launch) corev1.ResourceList {
+func requestsOn(schema resources.Schema, launch *placement.Launch) corev1.ResourceList {
 	total := make(resources.Vector, len(schema))
 	for _, pod := range slices.Concat(launch.Node.Pods, launch.Spare) {
 		total.Add(pod.Class.Requests)
 	}
 	requests := corev1.ResourceList{}
 	for i, name := range schema {
-		if total[i] > 0 && !snapshot.IsAttachResource(name) {
+		if total[i] > 0 && !model.IsAttachResource(name) {
 			requests[name] = resources.Quantity(name, total[i])
 		}
 	}

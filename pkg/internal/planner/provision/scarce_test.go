@@ -16,10 +16,10 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -29,7 +29,7 @@ func loners(count int, options ...PodOption) []*corev1.Pod {
 }
 
 // withSubnets gives zones A, B and C one subnet each, named a, b and c.
-func withSubnets(a, b, c int, objects ...any) *snapshot.Cluster {
+func withSubnets(a, b, c int, objects ...any) *model.Cluster {
 	cluster := smallCluster(Pool("p", OfTypes("m5.large")), objects)
 	AddSubnet(cluster, "a", A, a)
 	AddSubnet(cluster, "b", B, b)
@@ -38,10 +38,10 @@ func withSubnets(a, b, c int, objects ...any) *snapshot.Cluster {
 }
 
 // inFlight adds a claim for an m5.large in zone A that has yet to launch and takes no pod.
-func inFlight(cluster *snapshot.Cluster, capacityType string) *karpv1.NodeClaim {
+func inFlight(cluster *model.Cluster, capacityType string) *karpv1.NodeClaim {
 	claim := &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: "coming", Labels: map[string]string{}, Annotations: map[string]string{}}}
 	claim.Spec.NodeClassRef.Name, claim.Spec.Taints = Class, []corev1.Taint{{Key: "taken", Effect: corev1.TaintEffectNoSchedule}}
-	cluster.PlannedOfferings = map[string]snapshot.PlannedOffering{claim.Name: {InstanceType: "m5.large", Zone: A, CapacityType: capacityType}}
+	cluster.PlannedOfferings = map[string]model.PlannedOffering{claim.Name: {InstanceType: "m5.large", Zone: A, CapacityType: capacityType}}
 	Add(cluster, claim)
 	return claim
 }
@@ -50,7 +50,7 @@ func label(key string) func(plan.Launch) string {
 	return func(launch plan.Launch) string { return launch.Labels[key] }
 }
 
-func withMoves(cluster *snapshot.Cluster) *plan.Plan {
+func withMoves(cluster *model.Cluster) *plan.Plan {
 	GinkgoHelper()
 	for _, pool := range cluster.NodePools {
 		Budgets(karpv1.Budget{Nodes: "100%"})(pool)
@@ -144,7 +144,7 @@ var _ = Describe("subnet addresses", func() {
 
 var _ = Describe("a capacity reservation", func() {
 	anyCapacity := Allowing(karpv1.CapacityTypeLabelKey, catalog.Reserved, catalog.OnDemand)
-	reserving := func(available int, objects ...any) *snapshot.Cluster {
+	reserving := func(available int, objects ...any) *model.Cluster {
 		cluster := smallCluster(objects...)
 		Reserve(cluster, "cr-1", "m5.large", A, available)
 		return cluster
@@ -240,7 +240,7 @@ var _ = Describe("a label that the launch chooses", func() {
 })
 
 // scarceCluster is a tangledCluster with small subnets and reservations.
-func scarceCluster(random *rand.Rand) *snapshot.Cluster {
+func scarceCluster(random *rand.Rand) *model.Cluster {
 	cluster := tangledCluster(random)
 	Add(cluster, VPCCNI(), Replicas("small", random.IntN(25), Size("50m", "64Mi"), one(random, Priority(0), Priority(0), HostNetwork)))
 	for i, zone := range []string{A, B, C, A}[:random.IntN(5)] {

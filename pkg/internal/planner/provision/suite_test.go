@@ -9,9 +9,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -20,7 +20,7 @@ func TestProvision(t *testing.T) {
 	RunSpecs(t, "Provision")
 }
 
-func planOf(cluster *snapshot.Cluster) *plan.Plan {
+func planOf(cluster *model.Cluster) *plan.Plan {
 	return provision.Plan(context.Background(), cluster, provision.Options{})
 }
 
@@ -33,7 +33,7 @@ func checked(objects ...any) *plan.Plan {
 	return checkedCluster(plantest.Cluster(objects...))
 }
 
-func checkedCluster(cluster *snapshot.Cluster) *plan.Plan {
+func checkedCluster(cluster *model.Cluster) *plan.Plan {
 	GinkgoHelper()
 	result := planOf(cluster)
 	Expect(plantest.Check(cluster, result)).To(Succeed())

@@ -7,24 +7,24 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 )
 
 // cleanUp evicts the pods that a rule wants restarted or removed. They need no
 // better place, and their successors go wherever kube-scheduler likes.
-func (p *planner) cleanUp(ctx context.Context, rule *policy.Rule) {
-	nodes := lo.KeyBy(p.sources, func(node *snapshot.Node) string { return node.Name })
+func (p *planner) cleanUp(ctx context.Context, rule *descheduler.Rule) {
+	nodes := lo.KeyBy(p.sources, func(node *model.Node) string { return node.Name })
 	pods := residents(p.sources...)
 	for _, pod := range p.gate.finished {
 		if nodes[pod.Object.Spec.NodeName] != nil {
 			pods = append(pods, pod)
 		}
 	}
-	reasons := map[*snapshot.Pod]string{}
+	reasons := map[*model.Pod]string{}
 	for _, pod := range pods {
 		if why, selected := rule.Selects(pod.Object, p.snap.Now); selected {
 			reasons[pod] = why
@@ -36,7 +36,7 @@ func (p *planner) cleanUp(ctx context.Context, rule *policy.Rule) {
 		if ctx.Err() != nil || !p.gate.admits(rule, pod, m.From) || !p.fitsElsewhere(rule, pod) {
 			continue
 		}
-		if !pod.Daemon && !inspect.Finished(pod.Object) && !p.restart(m) {
+		if !pod.Daemon && !kube.Finished(pod.Object) && !p.restart(m) {
 			homeless = append(homeless, m)
 		}
 		p.commit(m)
@@ -61,10 +61,10 @@ func (p *planner) restart(m *Move) bool {
 // to provisioning, as such an eviction waits for nothing.
 func (p *planner) house(ctx context.Context, moves []*Move) {
 	if p.Live == nil && len(moves) > 0 {
-		pods := lo.Map(moves, func(m *Move, _ int) *snapshot.Pod { return m.Pod })
-		snapshot.SortByName(pods)
-		p.Launches = append(p.Launches, place.Pods(ctx, p.Stock, place.Request{Pods: pods},
-			place.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches...)
+		pods := lo.Map(moves, func(m *Move, _ int) *model.Pod { return m.Pod })
+		model.SortByName(pods)
+		p.Launches = append(p.Launches, placement.Pods(ctx, p.Stock, placement.Request{Pods: pods},
+			placement.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches...)
 	}
 	for _, m := range moves {
 		m.Stranded = m.Pod.Node == nil
@@ -72,14 +72,14 @@ func (p *planner) house(ctx context.Context, moves []*Move) {
 }
 
 // fitsElsewhere is the evictor's nodeFit.
-func (p *planner) fitsElsewhere(rule *policy.Rule, pod *snapshot.Pod) bool {
-	if !rule.Evictor.NodeFit || inspect.Finished(pod.Object) {
+func (p *planner) fitsElsewhere(rule *descheduler.Rule, pod *model.Pod) bool {
+	if !rule.Evictor.NodeFit || kube.Finished(pod.Object) {
 		return true
 	}
 	from := pod.Node
 	defer p.snap.Revert(p.snap.Fork())
 	p.snap.Unbind(pod)
-	return slices.ContainsFunc(p.Open, func(node *snapshot.Node) bool {
+	return slices.ContainsFunc(p.Open, func(node *model.Node) bool {
 		return node != from && rule.Evictor.FitNodes.Matches(labels.Set(node.Labels)) && !scheduling.Check(pod.Class, node).Rejected()
 	})
 }

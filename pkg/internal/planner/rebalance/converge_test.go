@@ -10,13 +10,13 @@ import (
 	"github.com/samber/lo"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 )
 
 // disordered returns a cluster whose pods were put on nodes by room alone, so that
 // they break every kind of rule.
-func disordered(random *rand.Rand) *snapshot.Cluster {
+func disordered(random *rand.Rand) *model.Cluster {
 	zone := func() string { return []string{A, A, B, C}[random.IntN(4)] }
 	pools := []*karpv1.NodePool{
 		Pool("packing", Budgets(karpv1.Budget{Nodes: "50%"})),

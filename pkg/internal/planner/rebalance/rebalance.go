@@ -11,13 +11,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-sh/stowage/pkg/internal/admission"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/standing"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 // Work bounds a rule's turn in place of a clock. Its unit is one look at a node. Each
@@ -31,11 +31,11 @@ const (
 
 // Options say what to rebalance. Without a policy, nothing is.
 type Options struct {
-	Policy *policy.Policy
-	Usage  policy.Usage
+	Policy *descheduler.Policy
+	Usage  descheduler.Usage
 	// Conditions are the node conditions that the taint strategy drains, besides
 	// Node Problem Detector's permanent faults.
-	Conditions []standing.Condition
+	Conditions []quality.Condition
 	// Live is set by a controller, which plans again and again.
 	Live *Live
 }
@@ -44,44 +44,44 @@ type Options struct {
 // PodDisruptionBudget will allow in turn, so that a new node is sized for them all.
 type Live struct {
 	// Evicted holds what has been spent of the policy's caps.
-	Evicted admission.Tally
+	Evicted budget.Tally
 	// Periodic allows the strategies whose own effect would not stop them.
 	Periodic bool
 	// Resting reports whether a pod is to be left alone for now.
-	Resting func(*corev1.Pod, policy.Strategy) bool
+	Resting func(*corev1.Pod, descheduler.Strategy) bool
 	// Begin is called as each rule's turn begins, and its result as that ends.
-	Begin func(*policy.Rule) (end func())
+	Begin func(*descheduler.Rule) (end func())
 }
 
 // Standing returns the measures that go with the options.
-func (o Options) Standing(ignorePreferences bool) standing.Options {
-	return standing.Options{IgnorePreferences: ignorePreferences, Policy: o.Policy, Conditions: append([]standing.Condition{
+func (o Options) Standing(ignorePreferences bool) quality.Options {
+	return quality.Options{IgnorePreferences: ignorePreferences, Policy: o.Policy, Conditions: append([]quality.Condition{
 		{Type: "KernelDeadlock", Status: corev1.ConditionTrue}, {Type: "ReadonlyFilesystem", Status: corev1.ConditionTrue},
 	}, o.Conditions...)}
 }
 
 // Round is the simulation that rebalancing goes on from.
 type Round struct {
-	Cluster *snapshot.Cluster
+	Cluster *model.Cluster
 	Stock   *supply.Supply
-	Ledger  *admission.Ledger
-	Judge   *standing.Judge
+	Ledger  *budget.Ledger
+	Judge   *quality.Judge
 	// Running holds the nodes that are ready and not on their way out, and Open those
 	// of them that may take pods.
-	Running, Open []*snapshot.Node
+	Running, Open []*model.Node
 	// Held holds the nodes that earlier rounds launched, and that are not open yet.
-	Held []*snapshot.Node
+	Held []*model.Node
 }
 
 // Move is one eviction. Its pod is bound to its destination, if it has one.
 type Move struct {
-	Rule *policy.Rule
-	Pod  *snapshot.Pod
-	From *snapshot.Node
+	Rule *descheduler.Rule
+	Pod  *model.Pod
+	From *model.Node
 	// Why is a phrase about the pod.
 	Why string
 	// Avoid holds the nodes that must be closed for the successor to go as planned.
-	Avoid []*snapshot.Node
+	Avoid []*model.Node
 	// Stranded is set if the pod will have a successor, and no place was found.
 	Stranded bool
 }
@@ -90,37 +90,37 @@ type Move struct {
 type Result struct {
 	// Moves is in an order that works.
 	Moves    []*Move
-	Launches []*place.Launch
+	Launches []*placement.Launch
 	Warnings []string
 
 	// tied holds the moved pods whose place depends on other pods and nodes.
-	tied []*snapshot.Pod
+	tied []*model.Pod
 }
 
 // Holds reports whether kube-scheduler would still accept each move. A later move,
 // or a node in a new zone, can break a spread or an affinity that held.
-func (r *Result) Holds(snap *snapshot.Snapshot) bool {
-	return !slices.ContainsFunc(r.tied, func(pod *snapshot.Pod) bool {
+func (r *Result) Holds(snap *model.Snapshot) bool {
+	return !slices.ContainsFunc(r.tied, func(pod *model.Pod) bool {
 		node := pod.Node
 		if node == nil {
 			return false
 		}
 		defer snap.Revert(snap.Fork())
 		snap.Unbind(pod)
-		return slices.ContainsFunc(pod.Class.Rules, func(rule snapshot.Rule) bool { return ties(rule) && !scheduling.Holds(&rule, node) })
+		return slices.ContainsFunc(pod.Class.Rules, func(rule model.Rule) bool { return ties(rule) && !scheduling.Holds(&rule, node) })
 	})
 }
 
-func ties(rule snapshot.Rule) bool { return !rule.Soft && rule.Kind != snapshot.Repel }
+func ties(rule model.Rule) bool { return !rule.Soft && rule.Kind != model.Repel }
 
 type planner struct {
 	Options
 	Round
 	Result
-	snap *snapshot.Snapshot
+	snap *model.Snapshot
 	gate *gate
 	// sources holds the running nodes that the policy selects.
-	sources []*snapshot.Node
+	sources []*model.Node
 	// work is what this rule's turn has done.
 	work int
 	// hopeless holds the errands that found no place in this rule's turn.
@@ -135,7 +135,7 @@ func Run(ctx context.Context, round Round, options Options) Result {
 	}
 	p := &planner{Options: options, Round: round, snap: round.Stock.Snapshot}
 	p.gate = newGate(round, options)
-	p.sources = slices.DeleteFunc(slices.Clone(round.Running), func(node *snapshot.Node) bool { return !round.Judge.Selected(node) })
+	p.sources = slices.DeleteFunc(slices.Clone(round.Running), func(node *model.Node) bool { return !round.Judge.Selected(node) })
 	for _, rule := range options.Policy.Rules {
 		if options.Live == nil {
 			p.apply(ctx, rule)
@@ -148,24 +148,24 @@ func Run(ctx context.Context, round Round, options Options) Result {
 	return p.Result
 }
 
-func (p *planner) apply(ctx context.Context, rule *policy.Rule) {
+func (p *planner) apply(ctx context.Context, rule *descheduler.Rule) {
 	p.hopeless, p.work = map[attempt]bool{}, 0
 	earlier := len(p.Launches)
 	switch rule.Strategy {
-	case policy.NodeTaints, policy.PodAntiAffinity:
+	case descheduler.NodeTaints, descheduler.PodAntiAffinity:
 		p.repairFaults(ctx, rule)
-	case policy.NodeAffinity:
+	case descheduler.NodeAffinity:
 		p.repairFaults(ctx, rule)
 		p.followPreferences(ctx, rule)
-	case policy.TopologySpread:
+	case descheduler.TopologySpread:
 		p.repairSpreads(ctx, rule)
-	case policy.Duplicates:
+	case descheduler.Duplicates:
 		p.separateDuplicates(ctx, rule)
-	case policy.LowUtilization:
+	case descheduler.LowUtilization:
 		p.relieveNodes(ctx, rule)
-	case policy.HighUtilization:
+	case descheduler.HighUtilization:
 		p.emptyNodes(ctx, rule)
-	case policy.TooManyRestarts, policy.FailedPods, policy.PodLifeTime:
+	case descheduler.TooManyRestarts, descheduler.FailedPods, descheduler.PodLifeTime:
 		p.cleanUp(ctx, rule)
 	}
 	p.repack(ctx, earlier)
@@ -175,7 +175,7 @@ func (p *planner) apply(ctx context.Context, rule *policy.Rule) {
 }
 
 // residents returns the pods that run on nodes and have not been moved.
-func residents(nodes ...*snapshot.Node) (pods []*snapshot.Pod) {
+func residents(nodes ...*model.Node) (pods []*model.Pod) {
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
 			if resident(pod) {
@@ -186,12 +186,12 @@ func residents(nodes ...*snapshot.Node) (pods []*snapshot.Pod) {
 	return pods
 }
 
-func resident(pod *snapshot.Pod) bool {
+func resident(pod *model.Pod) bool {
 	return pod.Node != nil && pod.Object != nil && pod.Object.DeletionTimestamp == nil && pod.Node.Object != nil && pod.Object.Spec.NodeName == pod.Node.Name
 }
 
-func inOrder(rule *policy.Rule, pods []*snapshot.Pod) []*snapshot.Pod {
-	slices.SortFunc(pods, func(a, b *snapshot.Pod) int {
+func inOrder(rule *descheduler.Rule, pods []*model.Pod) []*model.Pod {
+	slices.SortFunc(pods, func(a, b *model.Pod) int {
 		return cmp.Or(rule.Compare(a.Object, b.Object), cmp.Compare(a.Name, b.Name))
 	})
 	return pods

@@ -13,10 +13,10 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
 )
 
 func protected(pod *corev1.Pod) {
@@ -25,8 +25,8 @@ func protected(pod *corev1.Pod) {
 
 func live(options rebalance.Options, periodic bool) rebalance.Options {
 	options.Live = &rebalance.Live{
-		Periodic: periodic, Resting: func(pod *corev1.Pod, _ policy.Strategy) bool { return pod.Labels["app"] == "resting" },
-		Begin: func(*policy.Rule) func() { return func() {} },
+		Periodic: periodic, Resting: func(pod *corev1.Pod, _ descheduler.Strategy) bool { return pod.Labels["app"] == "resting" },
+		Begin: func(*descheduler.Rule) func() { return func() {} },
 	}
 	return options
 }
@@ -113,7 +113,7 @@ var _ = Describe("A tainted node", func() {
 	It("waits for the node that an earlier round launched", func() {
 		pool := Pool("general", neverConsolidating)
 		claim := &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{
-			Name: "coming", Labels: Node("coming", pool, "m5.large", A).Labels, Annotations: map[string]string{stowage.ReplacementAnnotation: record.Rebalancing},
+			Name: "coming", Labels: Node("coming", pool, "m5.large", A).Labels, Annotations: map[string]string{stowage.ReplacementAnnotation: annotations.Rebalancing},
 		}}
 		delete(claim.Labels, karpv1.InitializedLabelKey)
 		claim.Spec.NodeClassRef.Name = Class
@@ -278,7 +278,7 @@ var _ = Describe("Utilisation", func() {
 			"LowNodeUtilization {thresholds: {cpu: 20}, targetThresholds: {cpu: 50}, metricsUtilization: {source: KubernetesMetrics}}")
 		objects := []any{node("busy", A), node("idle", A), node("unmeasured", A), running(1, "hot", "busy"), running(2, "unknown", "busy")}
 		Expect(round(options, objects...)).To(And(HaveField("Evict", BeEmpty()), HaveField("Warnings", ConsistOf(ContainSubstring("no measurements")))))
-		options.Usage = policy.Usage{
+		options.Usage = descheduler.Usage{
 			Nodes: map[string]corev1.ResourceList{"busy": Resources("cpu", "3500m"), "idle": Resources("cpu", "100m")},
 			Pods:  map[string]corev1.ResourceList{"default/hot-busy-0": Resources("cpu", "1")},
 		}

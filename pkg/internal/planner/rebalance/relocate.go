@@ -11,14 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
-	"github.com/stowage-sh/stowage/pkg/internal/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/standing"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
 const (
@@ -40,20 +40,20 @@ var closing = corev1.Taint{Key: stowage.RebalancingTaintKey, Effect: corev1.Tain
 
 // errand is a wish to move one pod.
 type errand struct {
-	rule *policy.Rule
-	pod  *snapshot.Pod
-	rank standing.Rank
+	rule *descheduler.Rule
+	pod  *model.Pod
+	rank quality.Rank
 	why  string
 	// gain is positive for a node that would help, and higher for one that helps more.
 	// It is called while the pod has no node.
-	gain      func(*snapshot.Node) float64
+	gain      func(*model.Node) float64
 	mayLaunch bool
 }
 
 // attempt stands for errands that would fare alike.
 type attempt struct {
-	class      *snapshot.Class
-	from       *snapshot.Node
+	class      *model.PodClass
+	from       *model.Node
 	owner, why string
 }
 
@@ -61,14 +61,14 @@ type attempt struct {
 type search struct {
 	*planner
 	errand
-	from   *snapshot.Node
-	before *standing.Standing
+	from   *model.Node
+	before *quality.Standing
 	sites  int
-	avoid  []*snapshot.Node
+	avoid  []*model.Node
 	// ranked holds the open nodes that accept the pod, once one of them would help.
 	ranked []scheduling.Choice
 	// judged holds, by rival, whether a move there would be harmless.
-	judged map[*snapshot.Node]bool
+	judged map[*model.Node]bool
 }
 
 // relocate moves a pod if that is allowed and it has a better place.
@@ -78,7 +78,7 @@ func (p *planner) relocate(ctx context.Context, e errand) bool {
 		return false
 	}
 	p.work += errandWork + len(p.Open)
-	s := &search{planner: p, errand: e, from: e.pod.Node, before: p.Judge.Of(e.pod), judged: map[*snapshot.Node]bool{}}
+	s := &search{planner: p, errand: e, from: e.pod.Node, before: p.Judge.Of(e.pod), judged: map[*model.Node]bool{}}
 	fork, launches := p.snap.Fork(), p.Launches
 	p.snap.Unbind(e.pod)
 	// A move that would spoil an earlier one waits for the next round.
@@ -108,13 +108,13 @@ func (p *planner) commit(m *Move) {
 // are open, in kube-scheduler's order, then those that are closed for a moment or on
 // their way, then a new one.
 func (s *search) place() bool {
-	if slices.ContainsFunc(s.Open, func(node *snapshot.Node) bool {
+	if slices.ContainsFunc(s.Open, func(node *model.Node) bool {
 		return !scheduling.Check(s.pod.Class, node).Rejected() && s.gainAt(node) > 0
 	}) {
 		s.ranked = s.ranking(s.Open)
 	}
-	closed, open := lo.FilterReject(lo.Map(s.ranked, func(choice scheduling.Choice, _ int) *snapshot.Node { return choice.Node }),
-		func(node *snapshot.Node, _ int) bool { return inspect.HasTaint(node.Object.Spec.Taints, closing) })
+	closed, open := lo.FilterReject(lo.Map(s.ranked, func(choice scheduling.Choice, _ int) *model.Node { return choice.Node }),
+		func(node *model.Node, _ int) bool { return kube.HasTaint(node.Object.Spec.Taints, closing) })
 	nodes := slices.Concat(open, closed, s.Held)
 	for _, launch := range s.Launches {
 		nodes = append(nodes, launch.Node)
@@ -134,13 +134,13 @@ func (s *search) place() bool {
 	return false
 }
 
-func (s *search) ranking(nodes []*snapshot.Node) []scheduling.Choice {
+func (s *search) ranking(nodes []*model.Node) []scheduling.Choice {
 	choices := scheduling.Rank(s.pod.Class, s.Judge.Siblings(s.pod.Object, s.pod.Owner), nodes)
 	s.work += len(nodes) + weighWork*len(choices)
 	return choices
 }
 
-func (s *search) gainAt(node *snapshot.Node) float64 {
+func (s *search) gainAt(node *model.Node) float64 {
 	evictor := s.rule.Evictor
 	if node == s.from || !s.pod.Class.Filter.Accepts(node) || evictor.NodeFit && !evictor.FitNodes.Matches(labels.Set(node.Labels)) {
 		return 0
@@ -164,7 +164,7 @@ func (s *search) launch(templates []*supply.Template) bool {
 		// A new node can change what a move to another would harm.
 		clear(s.judged)
 		if node := s.Stock.Launch(offer); s.settle(node) {
-			s.Launches = append(s.Launches, &place.Launch{Node: node, Offer: offer})
+			s.Launches = append(s.Launches, &placement.Launch{Node: node, Offer: offer})
 			return true
 		}
 		s.snap.Revert(fork)
@@ -174,7 +174,7 @@ func (s *search) launch(templates []*supply.Template) bool {
 }
 
 // settle binds the pod to node if that does no harm, and the successor can be sent there.
-func (s *search) settle(node *snapshot.Node) bool {
+func (s *search) settle(node *model.Node) bool {
 	if s.sites >= maxSites || scheduling.Check(s.pod.Class, node).Rejected() || !node.HasAddressFor(s.pod.Class) || s.stillRepels(node) {
 		return false
 	}
@@ -187,17 +187,17 @@ func (s *search) settle(node *snapshot.Node) bool {
 
 // stillRepels reports whether a pod that this round has moved would keep the successor
 // off node. Its ports and anti-affinity count where it was until it has shut down.
-func (s *search) stillRepels(node *snapshot.Node) bool {
-	return slices.ContainsFunc(s.pod.Class.Rules, func(rule snapshot.Rule) bool {
+func (s *search) stillRepels(node *model.Node) bool {
+	return slices.ContainsFunc(s.pod.Class.Rules, func(rule model.Rule) bool {
 		key := rule.Key().ID
-		return rule.Kind == snapshot.Repel && !rule.Soft && node.Domains[key] != snapshot.NoDomain && slices.ContainsFunc(s.Moves, func(m *Move) bool {
+		return rule.Kind == model.Repel && !rule.Soft && node.Domains[key] != model.NoDomain && slices.ContainsFunc(s.Moves, func(m *Move) bool {
 			return m.From.Domains[key] == node.Domains[key] && m.Pod.Class != nil && m.Pod.Class.CountedBy(rule.Counter)
 		})
 	})
 }
 
-func (s *search) harmless(node *snapshot.Node) bool {
-	if launch, isNew := lo.Find(s.Launches, func(launch *place.Launch) bool { return launch.Node == node }); isNew && !launch.Takes(s.Stock, s.pod) {
+func (s *search) harmless(node *model.Node) bool {
+	if launch, isNew := lo.Find(s.Launches, func(launch *placement.Launch) bool { return launch.Node == node }); isNew && !launch.Takes(s.Stock, s.pod) {
 		return false
 	}
 	defer s.snap.Revert(s.snap.Fork())
@@ -207,7 +207,7 @@ func (s *search) harmless(node *snapshot.Node) bool {
 
 // steer finds the nodes that kube-scheduler might prefer to target and that would
 // do less good. It reports whether they can be closed to the successor.
-func (s *search) steer(target *snapshot.Node) bool {
+func (s *search) steer(target *model.Node) bool {
 	isTarget := func(choice scheduling.Choice) bool { return choice.Node == target }
 	ranking := s.ranked
 	if !slices.ContainsFunc(ranking, isTarget) {
@@ -218,7 +218,7 @@ func (s *search) steer(target *snapshot.Node) bool {
 		return choice.Node != target && (at < maxRivals || choice.Node == s.from)
 	})
 	most := maxAvoided
-	if inspect.Tolerates(&s.pod.Object.Spec, closing) {
+	if kube.Tolerates(&s.pod.Object.Spec, closing) {
 		most = 0
 	}
 	gain := s.gainAt(target)
@@ -238,7 +238,7 @@ func (s *search) steer(target *snapshot.Node) bool {
 	return false
 }
 
-func (s *search) harmlessRival(node *snapshot.Node) bool {
+func (s *search) harmlessRival(node *model.Node) bool {
 	if !lo.HasKey(s.judged, node) {
 		s.work += weighWork
 		s.judged[node] = s.harmless(node)
@@ -253,17 +253,17 @@ func (p *planner) repack(ctx context.Context, first int) {
 	if len(single) < 2 {
 		return
 	}
-	pods := lo.FlatMap(single, func(launch *place.Launch, _ int) []*snapshot.Pod { return launch.Pods() })
-	snapshot.SortByName(pods)
+	pods := lo.FlatMap(single, func(launch *placement.Launch, _ int) []*model.Pod { return launch.Pods() })
+	model.SortByName(pods)
 	fork, before := p.snap.Fork(), p.Judge.Of(pods...)
 	for _, launch := range single {
 		p.snap.RemoveNode(launch.Node)
 	}
-	packed := place.Pods(ctx, p.Stock, place.Request{Pods: pods}, place.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches
-	price := func(launch *place.Launch) float64 { return launch.Offer.Price }
+	packed := placement.Pods(ctx, p.Stock, placement.Request{Pods: pods}, placement.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches
+	price := func(launch *placement.Launch) float64 { return launch.Offer.Price }
 	// The same price for fewer nodes is a gain too, whatever rounding makes of it.
-	if lo.SomeBy(pods, func(pod *snapshot.Pod) bool { return pod.Node == nil }) ||
-		lo.SumBy(packed, price) > lo.SumBy(single, price)+1e-9 || before.Harm(standing.Preferences) != nil || !p.Holds(p.snap) {
+	if lo.SomeBy(pods, func(pod *model.Pod) bool { return pod.Node == nil }) ||
+		lo.SumBy(packed, price) > lo.SumBy(single, price)+1e-9 || before.Harm(quality.Preferences) != nil || !p.Holds(p.snap) {
 		p.snap.Revert(fork)
 		return
 	}

@@ -8,22 +8,22 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/planner/standing"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 )
 
 // repairFaults moves the pods that a taint, their node affinity or their
 // anti-affinity no longer allows where they are.
-func (p *planner) repairFaults(ctx context.Context, rule *policy.Rule) {
-	faulty := lo.Filter(residents(p.sources...), func(pod *snapshot.Pod, _ int) bool { return p.Judge.Fault(rule, pod, pod.Node) != "" })
+func (p *planner) repairFaults(ctx context.Context, rule *descheduler.Rule) {
+	faulty := lo.Filter(residents(p.sources...), func(pod *model.Pod, _ int) bool { return p.Judge.Fault(rule, pod, pod.Node) != "" })
 	for _, pod := range inOrder(rule, faulty) {
 		// An earlier move may have been repair enough.
 		why := p.Judge.Fault(rule, pod, pod.Node)
 		if why == "" {
 			continue
 		}
-		p.relocate(ctx, errand{rule: rule, pod: pod, rank: standing.Faults, why: why, mayLaunch: true, gain: func(node *snapshot.Node) float64 {
+		p.relocate(ctx, errand{rule: rule, pod: pod, rank: quality.Faults, why: why, mayLaunch: true, gain: func(node *model.Node) float64 {
 			if p.Judge.Faulty(pod, node) {
 				return 0
 			}
@@ -34,19 +34,19 @@ func (p *planner) repairFaults(ctx context.Context, rule *policy.Rule) {
 }
 
 // followPreferences moves pods to nodes that meet more of their preferred node affinity.
-func (p *planner) followPreferences(ctx context.Context, rule *policy.Rule) {
+func (p *planner) followPreferences(ctx context.Context, rule *descheduler.Rule) {
 	if !rule.PreferredAffinity || p.Judge.IgnorePreferences {
 		return
 	}
-	unmet := lo.Filter(residents(p.sources...), func(pod *snapshot.Pod, _ int) bool {
+	unmet := lo.Filter(residents(p.sources...), func(pod *model.Pod, _ int) bool {
 		met, all := pod.Class.Filter.PreferredWeight(pod.Node)
 		return met < all
 	})
 	for _, pod := range inOrder(rule, unmet) {
 		here, _ := pod.Class.Filter.PreferredWeight(pod.Node)
 		p.relocate(ctx, errand{
-			rule: rule, pod: pod, rank: standing.Preferences, why: "another node meets more of its preferred node affinity", mayLaunch: true,
-			gain: func(node *snapshot.Node) float64 {
+			rule: rule, pod: pod, rank: quality.Preferences, why: "another node meets more of its preferred node affinity", mayLaunch: true,
+			gain: func(node *model.Node) float64 {
 				there, _ := pod.Class.Filter.PreferredWeight(node)
 				return float64(there - here)
 			},
@@ -56,9 +56,9 @@ func (p *planner) followPreferences(ctx context.Context, rule *policy.Rule) {
 
 // separateDuplicates moves an owner's pods off the nodes that have more than their
 // share. It buys no node, as each one would lower every owner's share in turn.
-func (p *planner) separateDuplicates(ctx context.Context, rule *policy.Rule) {
+func (p *planner) separateDuplicates(ctx context.Context, rule *descheduler.Rule) {
 	sources := lo.Keyify(p.sources)
-	var groups []*standing.Replicas
+	var groups []*quality.Replicas
 	for _, pod := range p.snap.Pods {
 		if group := p.Judge.ReplicasOf(pod); group != nil && group.Pods[0] == pod && len(group.Pods) > 1 {
 			groups = append(groups, group)
@@ -66,19 +66,19 @@ func (p *planner) separateDuplicates(ctx context.Context, rule *policy.Rule) {
 	}
 	for _, group := range groups {
 		counts, share := group.Tally()
-		crowded := func(pod *snapshot.Pod, _ int) bool { return resident(pod) && counts[pod.Node] > share }
+		crowded := func(pod *model.Pod, _ int) bool { return resident(pod) && counts[pod.Node] > share }
 		if share == 0 {
 			continue
 		}
 		pods := inOrder(rule, lo.Filter(group.Pods, crowded))
-		slices.SortStableFunc(pods, func(a, b *snapshot.Pod) int { return cmp.Compare(counts[b.Node], counts[a.Node]) })
+		slices.SortStableFunc(pods, func(a, b *model.Pod) int { return cmp.Compare(counts[b.Node], counts[a.Node]) })
 		for _, pod := range pods {
 			from := pod.Node
 			if crowded(pod, 0) && lo.HasKey(sources, from) && p.relocate(ctx, errand{
 				// The gain already keeps the measure of duplicates, which is dear to take.
-				rule: rule, pod: pod, rank: standing.Preferences,
+				rule: rule, pod: pod, rank: quality.Preferences,
 				why: fmt.Sprintf("the node runs %d pods of %s, and its share is %d", counts[from], pod.Owner, share),
-				gain: func(node *snapshot.Node) float64 {
+				gain: func(node *model.Node) float64 {
 					return lo.Ternary[float64](counts[node] < share && p.Judge.Selected(node) && !dispensable(node), 1, 0)
 				},
 			}) {

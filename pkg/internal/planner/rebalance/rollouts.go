@@ -7,7 +7,7 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 // rolloutPatience is a Deployment's default progress deadline. Two revisions that have
@@ -18,7 +18,7 @@ const rolloutPatience = 10 * time.Minute
 type workload struct{ namespace, name string }
 
 // revisionOf returns the revision "" for a pod of any other kind of owner.
-func revisionOf(pod *snapshot.Pod) (_ workload, revision string) {
+func revisionOf(pod *model.Pod) (_ workload, revision string) {
 	if hash := pod.Object.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hash != "" {
 		return workload{pod.Object.Namespace, strings.TrimSuffix(pod.Owner, hash)}, hash
 	}
@@ -26,8 +26,8 @@ func revisionOf(pod *snapshot.Pod) (_ workload, revision string) {
 }
 
 // rollouts returns the workloads that are replacing their pods.
-func rollouts(pods []*snapshot.Pod, now time.Time) map[workload]bool {
-	pods = lo.Filter(pods, func(pod *snapshot.Pod, _ int) bool { return !pod.Daemon && pod.Object.DeletionTimestamp == nil })
+func rollouts(pods []*model.Pod, now time.Time) map[workload]bool {
+	pods = lo.Filter(pods, func(pod *model.Pod, _ int) bool { return !pod.Daemon && pod.Object.DeletionTimestamp == nil })
 	recent, rolling := map[workload]string{}, map[workload]bool{}
 	for _, pod := range pods {
 		if created := pod.Object.CreationTimestamp; !created.IsZero() && now.Sub(created.Time) < rolloutPatience {

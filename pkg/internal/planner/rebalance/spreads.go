@@ -7,26 +7,26 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/standing"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 )
 
 // lastResort is the gain of a new host: less than that of any host that helps.
 const lastResort = 0.5
 
 // repairSpreads takes the hard spreads first, as their repair may change the others.
-func (p *planner) repairSpreads(ctx context.Context, rule *policy.Rule) {
+func (p *planner) repairSpreads(ctx context.Context, rule *descheduler.Rule) {
 	sources := lo.Keyify(p.sources)
-	hard, soft := lo.FilterReject(p.Judge.Spreads, func(spread *standing.Spread, _ int) bool { return spread.Hard })
+	hard, soft := lo.FilterReject(p.Judge.Spreads, func(spread *quality.Spread, _ int) bool { return spread.Hard })
 	for _, spread := range append(hard, soft...) {
 		if !spread.Broken() {
 			continue
 		}
-		owners := lo.Filter(spread.Owners, func(pod *snapshot.Pod, _ int) bool {
+		owners := lo.Filter(spread.Owners, func(pod *model.Pod, _ int) bool {
 			own := constraintOf(pod, spread)
-			return resident(pod) && lo.HasKey(sources, pod.Node) && spread.Sees(pod.Node) && own.Self && standing.Repairs(rule, pod, own)
+			return resident(pod) && lo.HasKey(sources, pod.Node) && spread.Sees(pod.Node) && own.Self && quality.Repairs(rule, pod, own)
 		})
 		p.level(ctx, rule, spread, inOrder(rule, lo.Uniq(owners)))
 		if warning := bystanders(p.snap, spread); warning != "" && !slices.Contains(p.Warnings, warning) {
@@ -35,16 +35,16 @@ func (p *planner) repairSpreads(ctx context.Context, rule *policy.Rule) {
 	}
 }
 
-func constraintOf(pod *snapshot.Pod, spread *standing.Spread) *snapshot.Rule {
-	return &pod.Class.Rules[slices.IndexFunc(pod.Class.Rules, func(rule snapshot.Rule) bool {
-		return rule.Kind == snapshot.Spread && rule.Counter == spread.Counter
+func constraintOf(pod *model.Pod, spread *quality.Spread) *model.Rule {
+	return &pod.Class.Rules[slices.IndexFunc(pod.Class.Rules, func(rule model.Rule) bool {
+		return rule.Kind == model.Spread && rule.Counter == spread.Counter
 	})]
 }
 
 // level moves pods from the fullest domain to the emptiest, which takes the fewest moves.
-func (p *planner) level(ctx context.Context, rule *policy.Rule, spread *standing.Spread, pods []*snapshot.Pod) {
+func (p *planner) level(ctx context.Context, rule *descheduler.Rule, spread *quality.Spread, pods []*model.Pod) {
 	for len(pods) > 0 {
-		pod, at := lo.MaxIndexBy(pods, func(a, b *snapshot.Pod) bool { return spread.At(a.Node) > spread.At(b.Node) })
+		pod, at := lo.MaxIndexBy(pods, func(a, b *model.Pod) bool { return spread.At(a.Node) > spread.At(b.Node) })
 		pods = slices.Delete(pods, at, at+1)
 		here, lowest, maxSkew := spread.At(pod.Node), spread.Lowest(), constraintOf(pod, spread).MaxSkew
 		if here-lowest <= spread.MaxSkew {
@@ -57,7 +57,7 @@ func (p *planner) level(ctx context.Context, rule *policy.Rule, spread *standing
 		p.relocate(ctx, errand{
 			rule: rule, pod: pod, rank: spread.Rank(), mayLaunch: true,
 			why: fmt.Sprintf("its spread over %s has a skew of %d, and allows %d", spread.Key.Label, here-lowest, maxSkew),
-			gain: func(node *snapshot.Node) float64 {
+			gain: func(node *model.Node) float64 {
 				switch gap := here - spread.At(node); {
 				case gap <= maxSkew || !spread.Sees(node) || node.Domains[spread.Key.ID] == domain:
 					return 0
@@ -73,7 +73,7 @@ func (p *planner) level(ctx context.Context, rule *policy.Rule, spread *standing
 
 // bystanders returns a warning if a spread stays broken while its fullest domain
 // holds pods that only match its selector.
-func bystanders(snap *snapshot.Snapshot, spread *standing.Spread) string {
+func bystanders(snap *model.Snapshot, spread *quality.Spread) string {
 	if !spread.Broken() {
 		return ""
 	}

@@ -13,12 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/inspect"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
-	"github.com/stowage-sh/stowage/pkg/internal/policy"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -56,24 +56,24 @@ func rules(entries ...string) rebalance.Options {
 	}
 	text := fmt.Sprintf("apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n%s\nprofiles: [{name: main, pluginConfig: [%s], plugins: {deschedule: {enabled: [%s]}, balance: {enabled: [%s]}}}]",
 		strings.Join(top, "\n"), strings.Join(config, ","), strings.Join(deschedule, ","), strings.Join(balance, ","))
-	parsed, _, err := policy.Parse([]byte(text), func(string) (int32, bool) { return 0, false })
+	parsed, _, err := descheduler.Parse([]byte(text), func(string) (int32, bool) { return 0, false })
 	return rebalance.Options{Policy: lo.Must(parsed, err)}
 }
 
-func roundOf(options rebalance.Options, cluster *snapshot.Cluster) *plan.Plan {
+func roundOf(options rebalance.Options, cluster *model.Cluster) *plan.Plan {
 	return disrupt.Plan(context.Background(), cluster, disrupt.Options{MinSaving: disrupt.DefaultMinSaving, ExpiryGrace: disrupt.DefaultExpiryGrace, Rebalancing: options})
 }
 
 // confirm has the independent checker judge a plan, with the evicted pods as pending.
-func confirm(cluster *snapshot.Cluster, result *plan.Plan) error {
+func confirm(cluster *model.Cluster, result *plan.Plan) error {
 	after := *cluster
 	after.Pods = lo.FilterMap(cluster.Pods, func(pod *corev1.Pod, _ int) (*corev1.Pod, bool) {
-		if !slices.ContainsFunc(result.Evict, func(e plan.Eviction) bool { return e.Pod == inspect.PodKey(pod) }) {
+		if !slices.ContainsFunc(result.Evict, func(e plan.Eviction) bool { return e.Pod == kube.PodKey(pod) }) {
 			return pod, true
 		}
 		successor := pod.DeepCopy()
 		successor.Spec.NodeName = ""
-		return successor, !inspect.Finished(pod)
+		return successor, !kube.Finished(pod)
 	})
 	return Check(&after, result)
 }

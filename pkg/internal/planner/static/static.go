@@ -8,11 +8,11 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/place"
-	"github.com/stowage-sh/stowage/pkg/internal/record"
-	"github.com/stowage-sh/stowage/pkg/internal/snapshot"
-	"github.com/stowage-sh/stowage/pkg/internal/supply"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -29,7 +29,7 @@ type Size struct {
 }
 
 // SizeOf counts the nodes that a static pool had at first.
-func SizeOf(snap *snapshot.Snapshot, pool *snapshot.Pool) Size {
+func SizeOf(snap *model.Snapshot, pool *model.Pool) Size {
 	var all, leaving, held, unclaimed int
 	for _, node := range snap.Existing {
 		if node.Pool != pool || node.Deleting {
@@ -44,17 +44,17 @@ func SizeOf(snap *snapshot.Snapshot, pool *snapshot.Pool) Size {
 		}
 	}
 	// Files may have no claims at all.
-	if !slices.ContainsFunc(snap.Existing, func(node *snapshot.Node) bool { return node.Pool == pool && node.Claim != nil }) {
+	if !slices.ContainsFunc(snap.Existing, func(node *model.Node) bool { return node.Pool == pool && node.Claim != nil }) {
 		unclaimed = 0
 	}
 	return Size{int(min(*pool.Object.Spec.Replicas, math.MaxInt32)), all - max(leaving, held) - unclaimed, all - min(leaving, held)}
 }
 
 // Held reports whether a node is the replacement in a move.
-func Held(node *snapshot.Node) bool { return node.Claim != nil && record.HeldFor(node.Claim) != "" }
+func Held(node *model.Node) bool { return node.Claim != nil && annotations.HeldFor(node.Claim) != "" }
 
 // Zones counts a pool's nodes that stay, by zone.
-func Zones(snap *snapshot.Snapshot, pool *snapshot.Pool) map[string]int {
+func Zones(snap *model.Snapshot, pool *model.Pool) map[string]int {
 	zones := map[string]int{}
 	for _, node := range snap.Nodes {
 		if node.Pool == pool && !node.Deleting && !node.Leaving {
@@ -65,7 +65,7 @@ func Zones(snap *snapshot.Snapshot, pool *snapshot.Pool) map[string]int {
 }
 
 // Fill adds the nodes that the pools of a static supply lack to its snapshot.
-func Fill(stock *supply.Supply) (launches []*place.Launch, pools []plan.StaticPool) {
+func Fill(stock *supply.Supply) (launches []*placement.Launch, pools []plan.StaticPool) {
 	for _, source := range stock.Sources {
 		size, zones := SizeOf(stock.Snapshot, source.Pool), Zones(stock.Snapshot, source.Pool)
 		pool := plan.StaticPool{Name: source.Name, Replicas: size.Replicas, Nodes: size.Most}
@@ -75,7 +75,7 @@ func Fill(stock *supply.Supply) (launches []*place.Launch, pools []plan.StaticPo
 				pool.Reason = explain.NoStaticNode(source)
 				break
 			}
-			launches = append(launches, &place.Launch{Node: stock.Launch(offer), Offer: offer})
+			launches = append(launches, &placement.Launch{Node: stock.Launch(offer), Offer: offer})
 			zones[offer.Zone]++
 		}
 		pools = append(pools, pool)
@@ -86,21 +86,21 @@ func Fill(stock *supply.Supply) (launches []*place.Launch, pools []plan.StaticPo
 
 // StandIn adds a node in place of one that has been removed from the snapshot, and returns
 // nil if its pool can launch none. If it can, it takes a node that holds all of pods.
-func StandIn(stock *supply.Supply, removed *snapshot.Node, pods []*snapshot.Pod) *place.Launch {
+func StandIn(stock *supply.Supply, removed *model.Node, pods []*model.Pod) *placement.Launch {
 	source, zones := stock.Source(removed.Pool), Zones(stock.Snapshot, removed.Pool)
 	offer := cmp.Or(best(stock, source, zones, pods), best(stock, source, zones, nil))
 	if offer == nil {
 		return nil
 	}
-	return &place.Launch{Node: stock.Launch(offer), Offer: offer}
+	return &placement.Launch{Node: stock.Launch(offer), Offer: offer}
 }
 
 // best prefers a reservation, then a type that is not exotic, then the zone with the
 // fewest nodes, and then the lowest price.
-func best(stock *supply.Supply, source *supply.Source, zones map[string]int, pods []*snapshot.Pod) (chosen *supply.Offer) {
-	classes := lo.Map(pods, func(pod *snapshot.Pod, _ int) *snapshot.Class { return pod.Class })
-	cargo, classes := stock.CargoOf(classes), lo.Uniq(classes)
-	cargo.KeepZone(stock.Snapshot)
+func best(stock *supply.Supply, source *supply.Source, zones map[string]int, pods []*model.Pod) (chosen *supply.Offer) {
+	classes := lo.Map(pods, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
+	demand, classes := stock.DemandOf(classes), lo.Uniq(classes)
+	demand.KeepZone(stock.Snapshot)
 	tier := func(offer *supply.Offer) int {
 		if offer.Template.Reservation != nil {
 			return 0
@@ -115,10 +115,10 @@ func best(stock *supply.Supply, source *supply.Source, zones map[string]int, pod
 		}
 		template := offer.Template
 		if !lo.HasKey(suits, template) {
-			suits[template] = lo.EveryBy(classes, func(class *snapshot.Class) bool { return class.Filter.Accepts(template.Model) }) &&
-				(!stock.Strict() || cargo.Shortfall(template) == nil)
+			suits[template] = lo.EveryBy(classes, func(class *model.PodClass) bool { return class.Filter.Accepts(template.Model) }) &&
+				(!stock.Strict() || demand.Shortfall(template) == nil)
 		}
-		if suits[template] && cargo.Need.Fits(offer.Room) && offer.Available() && offer.HasAddresses(cargo.Addressed) {
+		if suits[template] && demand.Need.Fits(offer.Room) && offer.Available() && offer.HasAddresses(demand.Addressed) {
 			chosen = offer
 		}
 	}

@@ -17,10 +17,10 @@ import (
 	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )

@@ -14,14 +14,14 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 const (

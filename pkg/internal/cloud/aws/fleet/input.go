@@ -5,8 +5,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // market returns the capacity type of a fleet that is not spot.

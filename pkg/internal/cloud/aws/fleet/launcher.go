@@ -28,17 +28,18 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/batch"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // SettleTime is how long EC2 may take to list a new instance.
@@ -257,7 +258,7 @@ func (l *Launcher) describe(ctx context.Context, class *awsv1.EC2NodeClass, laun
 		instance.Labels[karpv1.CapacityTypeLabelKey], instance.Labels[awsv1.CapacityReservationIDLabelKey] = catalog.Reserved, launched.ReservationID
 		for _, offer := range l.Reservations.Offers(ctx, class) {
 			if offer.ID == launched.ReservationID {
-				maps.Copy(instance.Labels, offer.Labels())
+				maps.Copy(instance.Labels, offer.Labels(nodeclass.Cloud))
 			}
 		}
 	}

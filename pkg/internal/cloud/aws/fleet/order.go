@@ -10,13 +10,13 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 const (

@@ -9,12 +9,13 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
-	"github.com/stowage-sh/stowage/pkg/internal/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // allows reports whether a claim's labels and requirements let its node have a label.
@@ -57,7 +58,7 @@ func placementOf(claim *karpv1.NodeClaim, group placement.Group) (_ templates.Pl
 // gone to this very claim's earlier request.
 func emptiestReservation(claim *karpv1.NodeClaim, sold []catalog.Offering) (templates.Reservation, bool) {
 	sold = lo.Filter(sold, func(o catalog.Offering, _ int) bool {
-		return lo.EveryBy(lo.Entries(o.Reservation.Labels()), func(label lo.Entry[string, string]) bool { return allows(claim, label.Key, label.Value) })
+		return lo.EveryBy(lo.Entries(o.Reservation.Labels(nodeclass.Cloud)), func(label lo.Entry[string, string]) bool { return allows(claim, label.Key, label.Value) })
 	})
 	if len(sold) == 0 {
 		return templates.Reservation{}, false

@@ -13,12 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 // refusal is an error of a whole request, or of the override that it names.

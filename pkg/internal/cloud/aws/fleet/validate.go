@@ -2,8 +2,8 @@ package fleet
 
 import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
 )
 
 // Validate reports settings of a class that a launch could not honour.

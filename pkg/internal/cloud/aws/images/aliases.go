@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
 )
 
 const latest = "latest"

@@ -16,10 +16,10 @@ import (
 	"k8s.io/utils/clock"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
 )
 
 // Finder looks up images. Its results are ordered as a class's status needs

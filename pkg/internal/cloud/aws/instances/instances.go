@@ -20,7 +20,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
-	"github.com/stowage-sh/stowage/pkg/internal/metrics"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 const notFoundCode = "InvalidInstanceID.NotFound"

@@ -9,11 +9,11 @@ import (
 	"sync"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Classes remembers the instance types of each class. It is safe for concurrent use.

@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/prices"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Market is the live catalog of one region. It is safe for concurrent use.

@@ -7,10 +7,10 @@ import (
 	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Tenancies are the values of the tenancy label. The first is preferred.

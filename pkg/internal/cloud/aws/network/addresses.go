@@ -6,7 +6,7 @@ import (
 	"time"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // maxAge is how long a count is believed. It is renewed every minute while EC2 answers.

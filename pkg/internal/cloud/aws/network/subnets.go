@@ -14,8 +14,8 @@ import (
 	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // podSubnetTag marks a subnet in which the VPC CNI may put the pods of any node of its zone.

@@ -17,7 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pricing/types"
 	"k8s.io/utils/clock"
 
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
 )
 
 // fallbackRegion stands in for a region that the built-in table lacks. Its prices

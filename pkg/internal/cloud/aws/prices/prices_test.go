@@ -12,7 +12,7 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/utils/clock"
 
-	"github.com/stowage-sh/stowage/internal/ec2data"
+	"github.com/stowage-sh/stowage/pkg/ec2data"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )
 

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // CountLag is how long EC2's count may fail to show a launch. For that long a

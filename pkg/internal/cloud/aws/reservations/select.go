@@ -13,8 +13,8 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
 )
 
 // Select lists the reservations again, and returns the active ones that the class's

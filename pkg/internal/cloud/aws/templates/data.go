@@ -10,8 +10,8 @@ import (
 	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
 )
 
 // Spec is everything that goes into a launch template. The image, type and subnet

@@ -11,7 +11,7 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 )
 
 // maxDepth is far beyond any real setting. Each table is written with its whole

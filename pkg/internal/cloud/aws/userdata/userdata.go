@@ -14,7 +14,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
-	"github.com/stowage-sh/stowage/pkg/internal/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 )
 
 // MaxBytes is EC2's limit on user data, before base64.

@@ -1,0 +1,109 @@
+// Package nodeclass works out what an EC2NodeClass makes of an instance type:
+// the labels, capacity and allocatable of its nodes, and where they can run.
+//
+// Everything here is a pure function. A nil class stands for an AL2023 class
+// with no other settings.
+package nodeclass
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
+)
+
+// Options are the settings that hold for every class of a cluster.
+type Options struct {
+	// VMMemoryOverheadPercent is the share of nominal memory, from 0 to 1, that
+	// the operating system never sees.
+	VMMemoryOverheadPercent float64
+	// ReservedENIs is how many network interfaces carry no pod addresses.
+	ReservedENIs int
+}
+
+// DefaultOptions returns the options of a cluster that sets none.
+func DefaultOptions() Options { return Options{VMMemoryOverheadPercent: 0.075} }
+
+// FromFacts returns the instance types that the class can launch in a region,
+// built-in or live. Once the class has subnets and images in its status, types
+// and offerings that they rule out are left out.
+func FromFacts(class *awsv1.EC2NodeClass, region *catalog.Region, options Options) ([]*catalog.InstanceType, error) {
+	s, err := newShape(class)
+	if err != nil {
+		return nil, err
+	}
+	types := make([]*catalog.InstanceType, 0, len(region.Machines))
+	for _, machine := range region.Machines {
+		offerings := s.zones.narrow(machine.Offerings, region.ZoneNamesAssumed)
+		if len(offerings) == 0 || !s.runsOn(machine.Type) {
+			continue
+		}
+		labels := labelsOf(machine.Type, region.Name)
+		s.family.setOSLabels(labels)
+		if !s.boots(labels) {
+			continue
+		}
+		capacity := s.capacityOf(machine.Type, options)
+		types = append(types, &catalog.InstanceType{
+			Name:        machine.Name,
+			Labels:      labels,
+			Capacity:    capacity,
+			Allocatable: s.allocatableOf(capacity, eniPods(machine.Type, 0)),
+			Offerings:   offerings,
+		})
+	}
+	return types, nil
+}
+
+// Validate reports the first setting of the class that cannot be interpreted.
+// The error names the field but not the class.
+func Validate(class *awsv1.EC2NodeClass) error {
+	if _, err := familyOf(class); err != nil {
+		return err
+	}
+	if _, err := parseKubelet(class.Spec.Kubelet); err != nil {
+		return err
+	}
+	return validateInterfaces(class)
+}
+
+// shape is a class in the form that is applied to each type.
+type shape struct {
+	class   *awsv1.EC2NodeClass
+	family  family
+	kubelet kubelet
+	zones   zones
+}
+
+func newShape(class *awsv1.EC2NodeClass) (*shape, error) {
+	if class == nil {
+		class = &awsv1.EC2NodeClass{}
+	}
+	s := &shape{class: class, zones: class.Status.Subnets}
+	var err error
+	if s.family, err = familyOf(class); err == nil {
+		s.kubelet, err = parseKubelet(class.Spec.Kubelet)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("EC2NodeClass %q: %w", class.Name, err)
+	}
+	return s, nil
+}
+
+// boots reports whether the class has an image for a type with these labels.
+func (s *shape) boots(labels map[string]string) bool {
+	if s.family.windows() && labels[corev1.LabelArchStable] == "arm64" {
+		return false
+	}
+	if len(s.class.Status.AMIs) > 0 {
+		_, ok := Image(s.class, labels)
+		return ok
+	}
+	// The Windows images behind an alias have no drivers for accelerators.
+	if _, _, aliased := Alias(s.class); aliased && s.family.windows() {
+		return labels[awsv1.InstanceGPUCountLabelKey] == "" && labels[awsv1.InstanceAcceleratorCountLabelKey] == ""
+	}
+	return true
+}

@@ -1,0 +1,34 @@
+package manifests
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
+)
+
+// resolveBuffers gives each CapacityBuffer its pod and its size.
+func (b *builder) resolveBuffers() {
+	sources := map[objectKey]metav1.Object{}
+	for _, template := range b.podTemplates {
+		sources[objectKey{buffer.PodTemplateKind, template.Namespace, template.Name}] = template
+	}
+	for _, w := range b.workloads {
+		sources[w.key()] = w.Object
+	}
+	total := 0
+	for _, object := range b.buffers {
+		if object.DeletionTimestamp != nil {
+			continue
+		}
+		resolved := buffer.Resolve(object, func(ref buffer.Ref) (metav1.Object, error) {
+			return sources[objectKey{ref.Kind, object.Namespace, ref.Name}], nil
+		})
+		if total += resolved.Replicas; total > maxExpandedPods {
+			b.fail(b.about(object), fmt.Errorf("the buffers come to over %d pods, which is the limit; lower spec.replicas", maxExpandedPods))
+			return
+		}
+		b.cluster.Buffers = append(b.cluster.Buffers, resolved)
+	}
+}

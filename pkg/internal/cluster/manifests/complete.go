@@ -1,0 +1,88 @@
+package manifests
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+)
+
+// completeStorage defaults the storage objects, and binds each claim that names
+// its volume.
+func (b *builder) completeStorage() {
+	for _, class := range b.cluster.StorageClasses {
+		class.VolumeBindingMode = cmp.Or(class.VolumeBindingMode, new(storagev1.VolumeBindingImmediate))
+	}
+	for _, driver := range b.cluster.CSIDrivers {
+		driver.Spec.AttachRequired = cmp.Or(driver.Spec.AttachRequired, new(true))
+	}
+	for _, volume := range b.cluster.PVs {
+		volume.Status.Phase = cmp.Or(volume.Status.Phase, lo.Ternary(volume.Spec.ClaimRef == nil, corev1.VolumeAvailable, corev1.VolumeBound))
+	}
+	fallback := defaultStorageClass(b.cluster.StorageClasses)
+	for _, claim := range b.cluster.PVCs {
+		named := claim.Spec.VolumeName != ""
+		claim.Status.Phase = cmp.Or(claim.Status.Phase, lo.Ternary(named, corev1.ClaimBound, corev1.ClaimPending))
+		if named && claim.Status.Phase == corev1.ClaimBound {
+			// Claims made from one template share their annotations.
+			claim.Annotations = lo.Assign(claim.Annotations, map[string]string{volumehelpers.AnnBindCompleted: "yes"})
+		}
+		if !named && fallback != nil && !volumehelpers.PersistentVolumeClaimHasClass(claim) {
+			claim.Spec.StorageClassName = &fallback.Name
+		}
+	}
+}
+
+// defaultStorageClass returns the newest class that is marked as the default, or nil.
+func defaultStorageClass(classes []*storagev1.StorageClass) *storagev1.StorageClass {
+	var newest *storagev1.StorageClass
+	for _, class := range sortedByName(classes) {
+		marked := class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
+			class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
+		if marked && (newest == nil || class.CreationTimestamp.After(newest.CreationTimestamp.Time)) {
+			newest = class
+		}
+	}
+	return newest
+}
+
+// completeNamespaces adds the namespaces that pods imply, and labels each with
+// its name, so that namespace selectors find them.
+func (b *builder) completeNamespaces() {
+	known := namesOf(b.cluster.Namespaces)
+	imply := func(name string) {
+		if known.add("", name) {
+			b.cluster.Namespaces = append(b.cluster.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		}
+	}
+	for _, pod := range b.cluster.Pods {
+		imply(pod.Namespace)
+	}
+	for _, set := range b.cluster.DaemonSets {
+		imply(set.Namespace)
+	}
+	for _, namespace := range b.cluster.Namespaces {
+		metav1.SetMetaDataLabel(&namespace.ObjectMeta, corev1.LabelMetadataName, namespace.Name)
+	}
+}
+
+// completeNodes defaults the nodes, and warns of pods whose node is missing.
+func (b *builder) completeNodes() {
+	for _, node := range b.cluster.Nodes {
+		if node.Status.Allocatable == nil {
+			node.Status.Allocatable = maps.Clone(node.Status.Capacity)
+		}
+	}
+	nodes := lo.KeyBy(b.cluster.Nodes, (*corev1.Node).GetName)
+	for _, pod := range b.cluster.Pods {
+		if b.subjects[pod] != nil && pod.Spec.NodeName != "" && nodes[pod.Spec.NodeName] == nil && !kube.Finished(pod) {
+			b.warn(b.about(pod), "spec.nodeName names a Node that is not in the input, so the pod is left out; add the Node, or remove the field to plan for the pod")
+		}
+	}
+}

@@ -1,0 +1,99 @@
+// Package source gives the commands a cluster to reason about, from files or from
+// an API server, with the instance types and prices of a catalog.
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/samber/lo"
+
+	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+)
+
+// Options say where a cluster and its prices come from.
+type Options struct {
+	// Paths are manifest files and directories. The path "-" stands for Stdin.
+	Paths []string
+	Stdin io.Reader
+	// Live, if it is set, is read in place of Paths.
+	Live *Live
+	// Progress, if it is set, is told what is being done.
+	Progress func(doing string)
+
+	// CatalogFile replaces the built-in catalog, and excludes Region.
+	CatalogFile string
+	Region      string
+	// Now is by default the time of the input's snapshot, or else the present.
+	Now time.Time
+}
+
+// Input is a cluster that is ready for a planner.
+type Input struct {
+	Cluster *model.Cluster
+	// Classes are those that a usable pool refers to, sorted by name.
+	Classes []*awsv1.EC2NodeClass
+	// Policy is nil without a DeschedulerPolicy.
+	Policy *descheduler.Policy
+	// Warnings are one sentence each.
+	Warnings []string
+	// Prices is nil when a catalog file supplied them.
+	Prices *Prices
+	// Namespace is that of the kubeconfig context, and empty for files.
+	Namespace string
+	// Decoded is when reading ended and work on the objects began.
+	Decoded time.Time
+}
+
+// Load reads a cluster. Its error has a line for each fault.
+func Load(ctx context.Context, options Options) (*Input, error) {
+	if options.CatalogFile != "" && options.Region != "" {
+		return nil, errors.New("a catalog file has its own zones and prices; give either the file or a region")
+	}
+	read, namespace, err := options.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	types, err := openCatalog(options, read)
+	if err != nil {
+		return nil, err
+	}
+	input := &Input{
+		Cluster: read.Cluster, Classes: read.Classes, Policy: read.Policy,
+		Warnings: append(read.Warnings, types.warnings...), Prices: types.prices, Namespace: namespace, Decoded: time.Now(),
+	}
+	input.Cluster.Now = cmp.Or(options.Now, lo.FromPtr(read.Snapshot).TakenAt, input.Decoded)
+	noteWorkInFlight(input.Cluster)
+	if err := types.resolve(input.Cluster, input.Classes); err != nil {
+		return nil, err
+	}
+	return input, ctx.Err()
+}
+
+// read also returns the namespace of the kubeconfig context.
+func (o Options) read(ctx context.Context) (*manifests.Input, string, error) {
+	if o.Live == nil {
+		o.tell("Reading manifests")
+		read, err := manifests.Read(o.Paths, o.Stdin)
+		return read, "", err
+	}
+	saved, namespace, err := o.readLive(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	o.tell("Decoding objects")
+	read, err := manifests.ReadCluster("the cluster", saved.encode())
+	return read, namespace, err
+}
+
+func (o Options) tell(doing string) {
+	if o.Progress != nil {
+		o.Progress(doing)
+	}
+}

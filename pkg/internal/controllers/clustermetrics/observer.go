@@ -1,0 +1,184 @@
+// Package clustermetrics serves metrics about the cluster's pools, nodes and pods.
+// Gauges are worked out from the cache at each scrape, so none outlives its object.
+package clustermetrics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
+)
+
+// nodeLabelKeys are the well-known labels that each node's series repeats.
+var nodeLabelKeys = append(awsv1.WellKnownLabels(),
+	karpv1.NodePoolLabelKey, karpv1.CapacityTypeLabelKey, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelInstanceTypeStable,
+	corev1.LabelWindowsBuild, corev1.LabelTopologyRegion, corev1.LabelTopologyZone, awsv1.ZoneIDLabelKey)
+
+var (
+	nodeLabels = slices.Concat([]string{"node_name", "phase", "managed"},
+		lo.Map(nodeLabelKeys, func(key string, _ int) string { return snakeCase(path.Base(key)) }), []string{"resource_type"})
+
+	nodeCount          = describe("karpenter_cluster_state_node_count", "Nodes in the cluster.")
+	poolUsage          = describe("karpenter_nodepools_usage", "Capacity of a NodePool's nodes.", "nodepool", "resource_type")
+	poolLimit          = describe("karpenter_nodepools_limit", "Limits of a NodePool.", "nodepool", "resource_type")
+	nodeAllocatable    = describe("karpenter_nodes_allocatable", "Resources of a node that pods can have.", nodeLabels...)
+	nodeOverhead       = describe("karpenter_nodes_system_overhead", "Capacity of a node that is not allocatable.", nodeLabels...)
+	nodePodRequests    = describe("karpenter_nodes_total_pod_requests", "Requests of a node's pods, DaemonSet pods included.", nodeLabels...)
+	nodePodLimits      = describe("karpenter_nodes_total_pod_limits", "Limits of a node's pods, DaemonSet pods included.", nodeLabels...)
+	nodeDaemonRequests = describe("karpenter_nodes_total_daemon_requests", "Requests of a node's DaemonSet pods.", nodeLabels...)
+	nodeDaemonLimits   = describe("karpenter_nodes_total_daemon_limits", "Limits of a node's DaemonSet pods.", nodeLabels...)
+	podState           = describe("karpenter_pods_state", "1 for each pod.",
+		"name", "namespace", "owner", "node", "scheduled", "nodepool", "zone", "arch", "capacity_type", "instance_type", "phase", "ready", "managed")
+)
+
+func snakeCase(name string) string { return strings.ReplaceAll(strings.ToLower(name), "-", "_") }
+
+// mostDetailedNodes is the largest cluster that has series for each node and pod.
+// Beyond it, gathering them would take more memory than the rest of the controller.
+const mostDetailedNodes = 1000
+
+// Observer runs on the leader, so that replicas do not count anything twice.
+type Observer struct {
+	controllers.Env
+	Informers cache.Informers
+	// Brief leaves out the series for each node and pod.
+	Brief bool
+}
+
+// Start serves the metrics until ctx ends.
+func (o *Observer) Start(ctx context.Context) error {
+	if err := errors.Join(
+		controllers.Watch(ctx, o.Informers, o.podChanged),
+		nodeKind.watch(ctx, o), claimKind.watch(ctx, o), poolKind.watch(ctx, o), classKind.watch(ctx, o),
+	); err != nil && ctx.Err() == nil {
+		return err
+	}
+	if err := ctrlmetrics.Registry.Register(o); err != nil {
+		return fmt.Errorf("registering cluster metrics: %w", err)
+	}
+	defer ctrlmetrics.Registry.Unregister(o)
+	<-ctx.Done()
+	return nil
+}
+
+func (o *Observer) podChanged(old, pod *corev1.Pod) {
+	if old == nil || pod == nil {
+		return
+	}
+	if old.Status.Phase == corev1.PodPending && pod.Status.Phase == corev1.PodRunning {
+		metrics.PodStartupSeconds.WithLabelValues().Observe(metrics.Seconds(pod.CreationTimestamp.Time, o.Clock.Now()))
+	}
+	if old.Spec.NodeName != "" || pod.Spec.NodeName == "" {
+		return
+	}
+	claims, node := o.State.ClaimsWithPlaceFor(pod), o.State.Nodes.Get(pod.Spec.NodeName)
+	if len(claims) > 0 && node != nil {
+		planned := slices.ContainsFunc(claims, func(claim *karpv1.NodeClaim) bool { return claim.Status.ProviderID == node.Spec.ProviderID })
+		metrics.PodsBound.WithLabelValues(lo.Ternary(planned, "planned", "other")).Inc()
+	}
+}
+
+// Describe implements prometheus.Collector.
+func (o *Observer) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range described {
+		out <- desc
+	}
+}
+
+// Collect implements prometheus.Collector. It hands the series over in one go, as a
+// receiver that waits for each would be woken for each.
+func (o *Observer) Collect(out chan<- prometheus.Metric) {
+	all := &scrape{pairs: map[[2]string]*dto.LabelPair{}}
+	o.collect(all)
+	for _, sample := range all.samples {
+		out <- sample
+	}
+}
+
+func (o *Observer) collect(out *scrape) {
+	nodes := o.State.Nodes.List()
+	out.send(nodeCount, float64(len(nodes)))
+	for _, pool := range o.State.Pools.List() {
+		o.collectPool(out, pool)
+	}
+	o.collectPending(out)
+	o.collectTypes(out)
+	now := o.Clock.Now()
+	poolKind.collect(out, o.State.Pools.List(), now)
+	classKind.collect(out, o.State.Classes.List(), now)
+	if o.Brief || len(nodes) > mostDetailedNodes {
+		return
+	}
+	nodeKind.collect(out, nodes, now)
+	claimKind.collect(out, o.State.Claims.List(), now)
+	for _, node := range nodes {
+		o.collectNode(out, node)
+	}
+	for _, pod := range o.State.Pods.List() {
+		o.collectPod(out, pod)
+	}
+}
+
+func (o *Observer) collectNode(out *scrape, node *corev1.Node) {
+	labels := []string{node.Name, string(node.Status.Phase), managed(node.Labels)}
+	for _, key := range nodeLabelKeys {
+		labels = append(labels, node.Labels[key])
+	}
+	requests, limits, daemonRequests, daemonLimits := amounts{}, amounts{}, amounts{}, amounts{}
+	for _, pod := range o.State.PodsOn(node.Name) {
+		if kube.Finished(pod) {
+			continue
+		}
+		requested := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+		limited := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})
+		requests.add(requested, 1)[string(corev1.ResourcePods)]++
+		limits.add(limited, 1)
+		if kube.Daemon(pod) {
+			daemonRequests.add(requested, 1)[string(corev1.ResourcePods)]++
+			daemonLimits.add(limited, 1)
+		}
+	}
+	amounts{}.add(node.Status.Allocatable, 1).send(out, nodeAllocatable, labels...)
+	amounts{}.add(node.Status.Capacity, 1).add(node.Status.Allocatable, -1).send(out, nodeOverhead, labels...)
+	requests.send(out, nodePodRequests, labels...)
+	limits.send(out, nodePodLimits, labels...)
+	daemonRequests.send(out, nodeDaemonRequests, labels...)
+	daemonLimits.send(out, nodeDaemonLimits, labels...)
+}
+
+func (o *Observer) collectPod(out *scrape, pod *corev1.Pod) {
+	var node map[string]string
+	if found := o.State.Nodes.Get(pod.Spec.NodeName); found != nil {
+		node = found.Labels
+	}
+	owner := ""
+	if len(pod.OwnerReferences) > 0 {
+		ref := pod.OwnerReferences[0]
+		owner = fmt.Sprintf("/apis/%s/namespaces/%s/%ss/%s", ref.APIVersion, pod.Namespace, strings.ToLower(ref.Kind), ref.Name)
+	}
+	out.send(podState, 1,
+		pod.Name, pod.Namespace, strings.ToValidUTF8(owner, ""), pod.Spec.NodeName, strconv.FormatBool(pod.Spec.NodeName != ""),
+		node[karpv1.NodePoolLabelKey], node[corev1.LabelTopologyZone], node[corev1.LabelArchStable], node[karpv1.CapacityTypeLabelKey],
+		node[corev1.LabelInstanceTypeStable], string(pod.Status.Phase), strconv.FormatBool(kube.PodReady(pod)), managed(node))
+}
+
+func managed(nodeLabels map[string]string) string {
+	return strconv.FormatBool(nodeLabels[awsv1.NodeClassLabelKey] != "")
+}

@@ -1,0 +1,113 @@
+package nomination
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
+)
+
+// errRefused reports that a pod may not get a toleration, however often it is tried.
+var errRefused = errors.New("the toleration was refused")
+
+// Tolerations gives the pods that a claim's record names its node's toleration.
+type Tolerations struct{ controllers.Env }
+
+// Register adds the controller to a manager.
+func (t *Tolerations) Register(mgr manager.Manager) error {
+	recordChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return e.ObjectOld.GetAnnotations()[stowage.PlannedPodsAnnotation] != e.ObjectNew.GetAnnotations()[stowage.PlannedPodsAnnotation]
+	}}
+	// A StatefulSet's new pod has the name, and so the place, of the one before.
+	replaced := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}
+	return builder.ControllerManagedBy(mgr).Named("reservation.tolerations").WithOptions(controllers.Workers(parallelWrites)).
+		For(&karpv1.NodeClaim{}, builder.WithPredicates(recordChanged)).
+		Watches(&corev1.Pod{}, controllers.Enqueue(0, func(pod *corev1.Pod) (names []string) {
+			for _, claim := range t.State.ClaimsWithPlaceFor(pod) {
+				names = append(names, claim.Name)
+			}
+			return names
+		}), builder.WithPredicates(replaced)).
+		Complete(t)
+}
+
+// Reconcile patches the claim's pending pods that lack the toleration.
+func (t *Tolerations) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	claim := t.State.Claims.Get(request.Name)
+	if !nomination.Wanted(claim) || !annotations.HasPods(claim) || slices.ContainsFunc(t.State.NodesOf(claim), opened) {
+		return reconcile.Result{}, nil
+	}
+	defer t.Events.Yield()()
+	var failure error
+	for _, place := range annotations.Places(claim) {
+		pod := t.State.Pods.Get(place.Pod)
+		if !kube.Pending(pod) || kube.Tolerates(&pod.Spec, nomination.Taint(claim.Name)) {
+			continue
+		}
+		switch err := tolerate(ctx, t.Env, pod, claim.Name); {
+		case errors.Is(err, errRefused):
+			return controllers.Result(0, unreserve(ctx, t.Env, claim.Name, err))
+		case err != nil:
+			failure = err
+		}
+	}
+	return controllers.Result(0, failure)
+}
+
+func opened(node *corev1.Node) bool {
+	return node.Labels[karpv1.RegisteredLabelKey] == "true" && nomination.StageOf(node) == nomination.Open
+}
+
+// tolerate adds the tolerations of claims to a pod.
+func tolerate(ctx context.Context, env controllers.Env, pod *corev1.Pod, claims ...string) error {
+	patched, err := controllers.Patch(ctx, env.Client, pod, func(pod *corev1.Pod) {
+		for _, claim := range claims {
+			pod.Spec.Tolerations = append(pod.Spec.Tolerations, nomination.Toleration(claim))
+		}
+	})
+	result := "added"
+	switch {
+	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+		result, err = "refused", fmt.Errorf("%w for pod %s: %w", errRefused, kube.PodKey(pod), err)
+	case err != nil:
+		result = "retried"
+	case !kube.Tolerates(&patched.Spec, nomination.Taint(claims[0])):
+		result, err = "refused", fmt.Errorf("%w for pod %s: an admission webhook or policy removed it", errRefused, kube.PodKey(pod))
+	}
+	metrics.TolerationsPatched.WithLabelValues(result).Inc()
+	return err
+}
+
+// unreserve makes a claim's node go without a reservation, from now on.
+func unreserve(ctx context.Context, env controllers.Env, name string, cause error) error {
+	claim := env.State.Claims.Get(name)
+	if !nomination.Wanted(claim) {
+		return nil
+	}
+	if _, err := controllers.Patch(ctx, env.Client, claim, func(claim *karpv1.NodeClaim) {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, stowage.UnreservedAnnotation, "TolerationRefused")
+	}); err != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("giving up a reservation", "NodeClaim", name, "cause", cause.Error())
+	env.Events.Warning(claim, "ReservationAbandoned", "The node is open to any pod, as "+cause.Error())
+	return nil
+}

@@ -1,0 +1,50 @@
+package termination
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/executor"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+)
+
+const parallelEvictions = 8
+
+// carryOut takes a step of a drain, and reports whether a pod could not be
+// removed. Such a pod holds up no other, and an event says what keeps it.
+func (c *Controller) carryOut(ctx context.Context, node *corev1.Node, step drain.Step) bool {
+	var blocked atomic.Bool
+	stays := func(pod *corev1.Pod, cause string) {
+		blocked.Store(true)
+		c.Events.Warning(node, "FailedDraining", fmt.Sprintf("Pod %s stays: %s", kube.PodKey(pod), cause))
+	}
+	for _, pod := range step.Protected {
+		stays(pod, "it has the annotation "+karpv1.DoNotDisruptAnnotationKey)
+	}
+	workqueue.ParallelizeUntil(ctx, parallelEvictions, len(step.Delete), func(i int) {
+		pod, grace := step.Delete[i].Pod, step.Delete[i].GraceSeconds
+		switch err := c.Client.Delete(ctx, controllers.Ref(pod), client.GracePeriodSeconds(grace), client.Preconditions{UID: &pod.UID}); {
+		case err == nil:
+			c.Events.Normal(pod, "Disrupted", "Deleted, as the terminationGracePeriod of node "+node.Name+" is running out")
+		case !executor.Gone(err):
+			stays(pod, err.Error())
+		}
+	})
+	workqueue.ParallelizeUntil(ctx, parallelEvictions, len(step.Evict), func(i int) {
+		switch pod, err := step.Evict[i], executor.Evict(ctx, c.Core, step.Evict[i]); {
+		case err == nil:
+			c.Events.Normal(pod, "Evicted", "Evicted, as node "+node.Name+" is terminating")
+		case !executor.Gone(err):
+			stays(pod, executor.Refusal(err))
+		}
+	})
+	return blocked.Load()
+}

@@ -1,0 +1,124 @@
+// Package drift keeps the Drifted condition of NodeClaims current, and steers
+// pods away from the nodes that have drifted or expired.
+package drift
+
+import (
+	"context"
+	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
+)
+
+const (
+	recheckInterval = 5 * time.Minute
+	// routineMaxAge bounds the age of an instance by which a claim stays undrifted. The
+	// garbage collector's listings are more frequent, so such claims cost none of their own.
+	routineMaxAge = 10 * time.Minute
+	// listingMaxAge is the bound for a drifted claim, and for one that a listing lacks.
+	// It is also the wait before a claim whose facts were missing is judged again.
+	listingMaxAge = time.Minute
+	// evidenceMaxAge is the bound for an instance that makes its claim drifted.
+	evidenceMaxAge = 5 * time.Second
+	// resolveAllowance lets an edited class be resolved before its claims are
+	// judged, so that an edit during a roll does not clear every condition.
+	resolveAllowance = 5 * time.Second
+)
+
+// Controller sets and removes the Drifted condition.
+type Controller struct {
+	controllers.Env
+
+	instances listing
+}
+
+// Register adds the controller to a manager.
+func (c *Controller) Register(mgr manager.Manager) error {
+	ofClass := func(resolved bool) func(*awsv1.EC2NodeClass) []string {
+		return func(class *awsv1.EC2NodeClass) []string {
+			if drift.Resolved(class) != resolved {
+				return nil
+			}
+			return kube.Names(c.State.ClaimsOfClass(class.Name))
+		}
+	}
+	// A pool's status changes with each of its claims, and plays no part.
+	respecified := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
+	return builder.ControllerManagedBy(mgr).Named("nodeclaim.drift").WithOptions(controllers.Workers(20)).
+		For(&karpv1.NodeClaim{}).
+		Watches(&karpv1.NodePool{}, controllers.Enqueue(0, func(pool *karpv1.NodePool) []string {
+			return kube.Names(c.State.ClaimsOfPool(pool.Name))
+		}), builder.WithPredicates(respecified)).
+		Watches(&awsv1.EC2NodeClass{}, controllers.Enqueue(0, ofClass(true))).
+		Watches(&awsv1.EC2NodeClass{}, controllers.Enqueue(resolveAllowance, ofClass(false))).
+		Complete(c)
+}
+
+// Reconcile judges a claim.
+func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	claim := c.State.Claims.Get(request.Name)
+	if claim == nil || claim.DeletionTimestamp != nil || !kube.Managed(claim.Spec.NodeClassRef) {
+		return reconcile.Result{}, nil
+	}
+	verdict, informed := c.judge(ctx, claim)
+	wait := lo.Ternary(informed, recheckInterval, listingMaxAge)
+	if verdict.Reason == "" && meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionDrifted) == nil {
+		return controllers.Result(wait, nil)
+	}
+	_, err := controllers.PatchStatus(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) { verdict.Record(claim, c.Clock.Now()) })
+	if err == nil && verdict.Reason != recorded(claim) {
+		log.FromContext(ctx).Info(lo.Ternary(verdict.Reason == "", "NodeClaim no longer counts as drifted", "NodeClaim has drifted"),
+			"reason", verdict.Reason, "cause", verdict.Message)
+	}
+	return controllers.Result(wait, err)
+}
+
+// judge also reports whether the cloud told it all that it asked.
+func (c *Controller) judge(ctx context.Context, claim *karpv1.NodeClaim) (_ drift.Verdict, informed bool) {
+	facts := drift.Facts{
+		Now: c.Clock.Now(), Claim: claim,
+		Pool: c.State.Pools.Get(kube.PoolName(claim)), Class: c.State.Classes.Get(claim.Spec.NodeClassRef.Name),
+	}
+	if claim.Status.ProviderID == "" || facts.Pool == nil || !drift.Resolved(facts.Class) {
+		return drift.Judge(facts), true
+	}
+	types, err := c.Cloud.InstanceTypes(ctx, facts.Class)
+	if err == nil {
+		facts.Types = types
+	} else if ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "listing instance types")
+	}
+	// A verdict that nothing about the instance could change does not wait for EC2.
+	facts.Instance = &drift.Instance{}
+	switch verdict := drift.Judge(facts); {
+	case verdict.Reason == drift.ReasonInstanceType:
+	case verdict.Reason != "", len(facts.Class.Status.Subnets)+len(facts.Class.Status.SecurityGroups) == 0:
+		return verdict, err == nil
+	}
+	if facts.Instance = c.instances.find(ctx, c.Env, claim.Status.ProviderID, routineMaxAge); facts.Instance == nil || recorded(claim) != "" {
+		facts.Instance = c.instances.find(ctx, c.Env, claim.Status.ProviderID, listingMaxAge)
+	}
+	verdict := drift.Judge(facts)
+	if verdict.Reason != "" && verdict.Reason != recorded(claim) {
+		facts.Instance = c.instances.find(ctx, c.Env, claim.Status.ProviderID, evidenceMaxAge)
+		verdict = drift.Judge(facts)
+	}
+	return verdict, err == nil && facts.Instance != nil
+}
+
+// recorded returns the reason of a claim's Drifted condition, or "".
+func recorded(claim *karpv1.NodeClaim) string {
+	return lo.FromPtr(meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionDrifted)).Reason
+}

@@ -1,0 +1,63 @@
+package drift
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+)
+
+var outgoingTaint = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectPreferNoSchedule}
+
+// Outgoing keeps the outgoing taint on exactly the nodes whose claim has drifted
+// or expired. Without it, the pods of one such node would move to the next.
+type Outgoing struct{ controllers.Env }
+
+// Register adds the controller to a manager.
+func (o *Outgoing) Register(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).Named("node.outgoing").WithOptions(controllers.Workers(20)).
+		For(&corev1.Node{}).
+		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(0, func(claim *karpv1.NodeClaim) []string {
+			return kube.Names(o.State.NodesOf(claim))
+		})).
+		Complete(o)
+}
+
+// Reconcile adds or removes a node's taint.
+func (o *Outgoing) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	node := o.State.Nodes.Get(request.Name)
+	if node == nil {
+		return reconcile.Result{}, nil
+	}
+	wanted, wait := outgoing(o.State.ClaimOf(node), o.Clock.Now())
+	if wanted == kube.HasTaint(node.Spec.Taints, outgoingTaint) {
+		return controllers.Result(wait, nil)
+	}
+	_, err := controllers.Patch(ctx, o.Client, node, func(node *corev1.Node) { kube.SetTaint(node, outgoingTaint, wanted) })
+	return controllers.Result(wait, err)
+}
+
+// outgoing reports whether a claim, which may be nil, is due to go. If it is not,
+// wait is the time to its expiry, or 0 if it has none.
+func outgoing(claim *karpv1.NodeClaim, now time.Time) (due bool, wait time.Duration) {
+	if claim == nil {
+		return false, 0
+	}
+	if kube.Reached(claim, karpv1.ConditionDrifted) {
+		return true, 0
+	}
+	lifetime, expires := claim.Spec.ExpireAfter.Finite()
+	if !expires {
+		return false, 0
+	}
+	left := claim.CreationTimestamp.Add(lifetime).Sub(now)
+	return left <= 0, max(left, 0)
+}

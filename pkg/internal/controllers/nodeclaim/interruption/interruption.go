@@ -1,0 +1,63 @@
+// Package interruption deletes the NodeClaims of instances that the cloud is about
+// to take away, or that fail its status checks. The deletion starts the drain and
+// the plan for a replacement together.
+package interruption
+
+import (
+	"context"
+	"fmt"
+	"path"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+)
+
+// claimsByInstance returns the launched claims by their instances' IDs. An instance
+// that is not among them is somebody else's, or gone.
+func claimsByInstance(env controllers.Env) map[string]*karpv1.NodeClaim {
+	claims := map[string]*karpv1.NodeClaim{}
+	for _, claim := range env.State.Claims.List() {
+		if claim.Status.ProviderID != "" && kube.Managed(claim.Spec.NodeClassRef) {
+			claims[path.Base(claim.Status.ProviderID)] = claim
+		}
+	}
+	return claims
+}
+
+// tell raises an event on a claim and on its Node.
+func tell(env controllers.Env, raise func(client.Object, string, string), claim *karpv1.NodeClaim, reason, message string) {
+	raise(claim, reason, message)
+	for _, node := range env.State.NodesOf(claim) {
+		raise(node, reason, message)
+	}
+}
+
+// giveUp deletes a claim, and reports whether it was this call that did. reason
+// labels the disruption metric.
+func giveUp(ctx context.Context, env controllers.Env, claim *karpv1.NodeClaim, reason string) (bool, error) {
+	const eventReason, message = "TerminatingOnInterruption", "The node is being drained because of an interruption"
+	for attempt := 1; claim.DeletionTimestamp == nil; attempt++ {
+		err := env.Discard(ctx, claim, reason, eventReason, message)
+		if err == nil {
+			tell(env, env.Events.Warning, claim, eventReason, message)
+			return true, nil
+		}
+		if !apierrors.IsConflict(err) || attempt == 5 {
+			return false, client.IgnoreNotFound(err)
+		}
+		// The cache is behind, perhaps on the deletion for a duplicate of this notice.
+		var stored karpv1.NodeClaim
+		if err := env.Live.Get(ctx, client.ObjectKeyFromObject(claim), &stored); client.IgnoreNotFound(err) != nil {
+			return false, fmt.Errorf("reading NodeClaim %s: %w", claim.Name, err)
+		}
+		if stored.UID != claim.UID {
+			break
+		}
+		claim = &stored
+	}
+	return false, nil
+}

@@ -1,0 +1,271 @@
+// Package lifecycle takes a NodeClaim from its creation to its end: launch,
+// registration, initialisation, and the release of its instance.
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool"
+	"github.com/stowage-sh/stowage/pkg/internal/executor"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
+)
+
+// Both time-outs count from the claim's creation.
+const (
+	LaunchTimeout       = 5 * time.Minute
+	RegistrationTimeout = 15 * time.Minute
+)
+
+const (
+	reasonNoNode  = "NodeNotFound"
+	messageNoNode = "no Node has the instance's provider ID"
+)
+
+var stages = []string{karpv1.ConditionLaunched, karpv1.ConditionRegistered, karpv1.ConditionInitialized}
+
+// Controller reconciles NodeClaims.
+type Controller struct {
+	controllers.Env
+	Attempts *nodepool.Attempts
+	Executor *executor.Executor
+	// Reserve makes nodes register with a reservation.
+	Reserve bool
+
+	// retryAt holds, by claim name, when a failed launch may be tried again.
+	// Without it, the writes that record a failure would set off the next attempt.
+	retryAt sync.Map
+}
+
+// Register adds the controller to a manager.
+func (c *Controller) Register(mgr manager.Manager) error {
+	// Launches wait on the cloud, and must leave workers for nodes that register.
+	return builder.ControllerManagedBy(mgr).Named("nodeclaim.lifecycle").WithOptions(controllers.Workers(200)).
+		For(&karpv1.NodeClaim{}).
+		Watches(&corev1.Node{}, controllers.Enqueue(0, func(node *corev1.Node) []string {
+			if claim := c.State.ClaimOf(node); claim != nil {
+				return []string{claim.Name}
+			}
+			return nil
+		})).
+		Complete(c)
+}
+
+// Reconcile takes a claim's next step.
+func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	switch claim := c.State.Claims.Get(request.Name); {
+	case claim == nil:
+		c.retryAt.Delete(request.Name)
+		return reconcile.Result{}, nil
+	case !kube.Managed(claim.Spec.NodeClassRef):
+		return reconcile.Result{}, nil
+	case c.Behind(claim):
+		return controllers.Result(controllers.PollInterval, nil)
+	case claim.DeletionTimestamp != nil:
+		return controllers.Result(c.finalize(ctx, claim))
+	case claim.Status.ProviderID == "":
+		return controllers.Result(c.launch(ctx, claim))
+	default:
+		return controllers.Result(c.join(ctx, claim))
+	}
+}
+
+// join looks after a claim that has an instance. Its conditions follow the Node
+// as cached, so that no snapshot has a claim that is ahead of its Node.
+func (c *Controller) join(ctx context.Context, claim *karpv1.NodeClaim) (time.Duration, error) {
+	claim, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+		controllerutil.AddFinalizer(claim, karpv1.TerminationFinalizer)
+	})
+	if err != nil {
+		return 0, err
+	}
+	nodes := c.State.NodesOf(claim)
+	if len(nodes) != 1 {
+		return c.awaitNode(ctx, claim, len(nodes))
+	}
+	node := nodes[0]
+	if node.DeletionTimestamp != nil {
+		return 0, c.Delete(ctx, claim)
+	}
+	if !registered(node, claim) {
+		err := c.register(ctx, claim, node)
+		if err != nil && !apierrors.IsConflict(err) && c.overdue(claim) {
+			return 0, c.timeOut(ctx, claim, "its Node cannot be changed: "+err.Error())
+		}
+		return 0, err
+	}
+	if node, err = c.Guard(ctx, node); err != nil {
+		return 0, err
+	}
+	c.State.Measure(claim, node)
+
+	initialized := node.Labels[karpv1.InitializedLabelKey] == "true"
+	reason, message := obstacle(claim, node)
+	if !initialized && reason == "" {
+		// The label makes the node count against budgets, which the deletion of a claim that
+		// was still booting has not allowed for.
+		if current, err := c.reread(ctx, claim); err != nil || current.DeletionTimestamp != nil {
+			return 0, err
+		}
+		_, err := controllers.Patch(ctx, c.Client, node, func(node *corev1.Node) { node.Labels[karpv1.InitializedLabelKey] = "true" })
+		return 0, err
+	}
+	before, shortfall := claim, shortfallOf(claim, node)
+	claim, err = controllers.PatchStatus(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+		claim.Status.NodeName = node.Name
+		edit := conditions.Edit(claim, &claim.Status.Conditions, c.Clock.Now())
+		edit.True(karpv1.ConditionLaunched)
+		edit.True(karpv1.ConditionRegistered)
+		if initialized || kube.Reached(before, karpv1.ConditionInitialized) {
+			edit.True(karpv1.ConditionInitialized)
+			if shortfall == "" {
+				edit.True(karpv1.ConditionConsistentStateFound)
+			} else {
+				edit.False(karpv1.ConditionConsistentStateFound, "ConsistencyCheckFailed", shortfall)
+			}
+		} else {
+			edit.Unknown(karpv1.ConditionInitialized, reason, message)
+		}
+		edit.Summarize(stages...)
+	})
+	if err != nil {
+		return 0, err
+	}
+	c.announce(ctx, before, claim)
+	if shortfall != "" && kube.Reached(claim, karpv1.ConditionInitialized) {
+		c.Events.Warning(claim, "FailedConsistencyCheck", shortfall)
+	}
+	return c.tag(ctx, claim)
+}
+
+// announce reports the stages that a claim has just reached.
+func (c *Controller) announce(ctx context.Context, before, claim *karpv1.NodeClaim) {
+	logger := log.FromContext(ctx).WithValues("Node", claim.Status.NodeName)
+	if !kube.Reached(before, karpv1.ConditionRegistered) {
+		logger.Info("registered NodeClaim")
+		c.Events.Normal(claim, karpv1.ConditionRegistered, "Node "+claim.Status.NodeName+" has joined the cluster")
+		c.Attempts.Registered(kube.PoolName(claim))
+		metrics.NodesCreated.WithLabelValues(kube.PoolName(claim), claim.Labels[corev1.LabelTopologyZone]).Inc()
+	}
+	if !kube.Reached(before, karpv1.ConditionInitialized) && kube.Reached(claim, karpv1.ConditionInitialized) {
+		logger.Info("initialized NodeClaim")
+		c.Events.Normal(claim, karpv1.ConditionInitialized, "Node "+claim.Status.NodeName+" is ready for pods")
+	}
+}
+
+func (c *Controller) register(ctx context.Context, claim *karpv1.NodeClaim, node *corev1.Node) error {
+	first := node.Labels[karpv1.RegisteredLabelKey] != "true"
+	if first && !kube.HasTaint(node.Spec.Taints, unregisteredTaint) {
+		c.Events.Warning(claim, "UnregisteredTaintMissing",
+			"The node joined without the taint "+unregisteredTaint.ToString()+", so pods could bind before it had its labels and taints; add the taint in the user data")
+	}
+	_, err := controllers.Patch(ctx, c.Client, node, func(node *corev1.Node) {
+		own(node, claim)
+		if !first {
+			return
+		}
+		adopt(node, claim)
+		if c.Reserve {
+			stage := nomination.First(nomination.Node{Node: node, Claim: claim, Pods: c.State.PodsOn(node.Name)}, c.State.DaemonSets.List())
+			nomination.SetStage(node, claim.Name, stage)
+		}
+	})
+	return err
+}
+
+// awaitNode handles a launched claim that does not have exactly one Node.
+func (c *Controller) awaitNode(ctx context.Context, claim *karpv1.NodeClaim, found int) (time.Duration, error) {
+	if kube.Reached(claim, karpv1.ConditionRegistered) {
+		if found > 1 {
+			return 0, nil
+		}
+		if exists, err := c.nodeExists(ctx, claim); exists || err != nil {
+			return controllers.PollInterval, err
+		}
+		return 0, c.Discard(ctx, claim, "garbage_collected", reasonNoNode, "Node "+claim.Status.NodeName+" was removed, so its instance is of no use")
+	}
+	reason, message := reasonNoNode, messageNoNode
+	if found > 1 {
+		reason, message = "MultipleNodesFound", "several Nodes have the instance's provider ID"
+	}
+	if c.overdue(claim) {
+		return 0, c.timeOut(ctx, claim, message+"; check the user data, the node role's access to the cluster, and the route to the API server")
+	}
+	_, err := c.SetConditions(ctx, claim, func(edit conditions.Editor) {
+		edit.True(karpv1.ConditionLaunched)
+		edit.Unknown(karpv1.ConditionRegistered, reason, message)
+		edit.Summarize(stages...)
+	})
+	return max(time.Second, RegistrationTimeout-c.Clock.Since(claim.CreationTimestamp.Time)), err
+}
+
+// nodeExists asks the API server about the Node that a claim registered.
+func (c *Controller) nodeExists(ctx context.Context, claim *karpv1.NodeClaim) (bool, error) {
+	if claim.Status.NodeName == "" {
+		return false, nil
+	}
+	var node corev1.Node
+	if err := c.Live.Get(ctx, client.ObjectKey{Name: claim.Status.NodeName}, &node); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	return node.Spec.ProviderID == claim.Status.ProviderID, nil
+}
+
+func (c *Controller) overdue(claim *karpv1.NodeClaim) bool {
+	return !kube.Reached(claim, karpv1.ConditionRegistered) && c.Clock.Since(claim.CreationTimestamp.Time) >= RegistrationTimeout
+}
+
+func (c *Controller) timeOut(ctx context.Context, claim *karpv1.NodeClaim, cause string) error {
+	message := fmt.Sprintf("No node registered within %.0f minutes: %s", RegistrationTimeout.Minutes(), cause)
+	// This comes first, since the claim's deletion sets off the next plan.
+	if _, err := c.Executor.Failed(ctx, claim, fmt.Sprintf("did not join within %.0f minutes", RegistrationTimeout.Minutes())); err != nil {
+		log.FromContext(ctx).Error(err, "backing off")
+	}
+	if err := c.Discard(ctx, claim, "registration_timeout", "RegistrationTimeout", message); err != nil {
+		return err
+	}
+	c.Attempts.TimedOut(kube.PoolName(claim), karpv1.ReasonRegistrationFailed, message)
+	return nil
+}
+
+// tag names the Node and claim on the instance, and drops the launch's record.
+func (c *Controller) tag(ctx context.Context, claim *karpv1.NodeClaim) (time.Duration, error) {
+	if claim.Annotations[awsv1.TaggedAnnotationKey] != "true" {
+		switch err := c.Cloud.TagRegistered(ctx, claim.Status.ProviderID, claim.Status.NodeName, claim.Name); {
+		case errors.Is(err, cloud.ErrNotFound) || errors.Is(err, cloud.ErrBusy):
+			return 5 * controllers.PollInterval, nil
+		case err != nil:
+			c.ReportNotOwned(claim, err)
+			return 0, fmt.Errorf("tagging %s: %w", claim.Status.ProviderID, err)
+		}
+	}
+	_, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, awsv1.TaggedAnnotationKey, "true")
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, awsv1.ClusterNameTaggedAnnotationKey, "true")
+		delete(claim.Annotations, stowage.LaunchTokenAnnotation)
+		delete(claim.Annotations, stowage.OfferingsAnnotation)
+		delete(claim.Annotations, stowage.SubnetsAnnotation)
+	})
+	return 0, err
+}

@@ -1,0 +1,65 @@
+// Package backoff shows a pool's back-off in a condition and in events, and ends it
+// once a node like those that failed has taken a pod.
+package backoff
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+)
+
+// Controller reconciles NodePools.
+type Controller struct{ controllers.Env }
+
+// Register adds the controller to a manager.
+func (c *Controller) Register(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).Named("nodepool.backoff").WithOptions(controllers.Workers(1)).For(&karpv1.NodePool{}).Complete(c)
+}
+
+// Reconcile looks again every few seconds while a pool has failures on record.
+func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	pool := c.State.Pools.Get(request.Name)
+	if pool == nil || !kube.Managed(pool.Spec.Template.Spec.NodeClassRef) {
+		return reconcile.Result{}, nil
+	}
+	failed := poolbackoff.Of(pool, c.Clock.Now())
+	if failed.Failures > 0 && !slices.ContainsFunc(c.State.ClaimsOfPool(pool.Name), func(claim *karpv1.NodeClaim) bool {
+		return failed.DisprovedBy(claim) && claim.Status.NodeName != "" && slices.ContainsFunc(c.State.PodsOn(claim.Status.NodeName), kube.Workload)
+	}) {
+		return controllers.Result(controllers.PollInterval, c.report(ctx, pool, failed))
+	}
+	pool, err := controllers.Patch(ctx, c.Client, pool, poolbackoff.Record{}.Store)
+	if err != nil {
+		return controllers.Result(0, err)
+	}
+	return controllers.Result(0, c.report(ctx, pool, poolbackoff.Record{}))
+}
+
+func (c *Controller) report(ctx context.Context, pool *karpv1.NodePool, failed poolbackoff.Record) error {
+	changed, err := controllers.PatchStatus(ctx, c.Client, pool, func(pool *karpv1.NodePool) {
+		if !failed.BackingOff() {
+			meta.RemoveStatusCondition(&pool.Status.Conditions, stowage.ConditionLaunchesAllowed)
+			return
+		}
+		conditions.Edit(pool, &pool.Status.Conditions, c.Clock.Now()).False(stowage.ConditionLaunchesAllowed, "BackingOff", failed.Sentence(pool.Name))
+	})
+	switch {
+	case changed == pool:
+	case failed.BackingOff():
+		c.Events.Warning(pool, "BackingOff", failed.Sentence(pool.Name))
+	default:
+		c.Events.Normal(pool, "BackOffEnded", "The pool launches nodes freely again")
+	}
+	return err
+}

@@ -1,0 +1,70 @@
+// Package nomination decides how new nodes are kept for their planned pods. It
+// reads no clock and calls no API. designs/reservations.md has the reasons.
+package nomination
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-sh/stowage/apis/stowage"
+)
+
+// Stage is how a node keeps other pods off.
+type Stage int
+
+const (
+	// Open means that the node has no reservation. Only a move closes one again.
+	Open Stage = iota
+	// Cordoned admits DaemonSet pods only.
+	Cordoned
+	// Tainted admits the pods that tolerate the node's own taint.
+	Tainted
+)
+
+// Taint returns the taint that reserves a claim's node.
+func Taint(claim string) corev1.Taint {
+	return corev1.Taint{Key: stowage.ReservedTaintKey, Value: claim, Effect: corev1.TaintEffectNoSchedule}
+}
+
+// Toleration returns the toleration that opens a claim's node, and no other.
+func Toleration(claim string) corev1.Toleration {
+	return corev1.Toleration{Key: stowage.ReservedTaintKey, Operator: corev1.TolerationOpEqual, Value: claim, Effect: corev1.TaintEffectNoSchedule}
+}
+
+// StageOf returns the stage that a node is marked with.
+func StageOf(node *corev1.Node) Stage {
+	switch {
+	case metav1.HasAnnotation(node.ObjectMeta, stowage.CordonedAnnotation):
+		return Cordoned
+	case slices.ContainsFunc(node.Spec.Taints, isReservedTaint):
+		return Tainted
+	}
+	return Open
+}
+
+// SetStage changes a node to be at a stage. It never undoes a cordon that is not
+// marked as Stowage's.
+func SetStage(node *corev1.Node, claim string, stage Stage) {
+	if StageOf(node) == Cordoned && stage != Cordoned {
+		delete(node.Annotations, stowage.CordonedAnnotation)
+		node.Spec.Unschedulable = false
+		// The node controller mirrors a cordon in this taint. Leaving its removal to
+		// that controller would cost each planned pod a failed attempt.
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable })
+	}
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isReservedTaint)
+	switch stage {
+	case Cordoned:
+		if !node.Spec.Unschedulable {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, stowage.CordonedAnnotation, "true")
+			node.Spec.Unschedulable = true
+		}
+	case Tainted:
+		node.Spec.Taints = append(node.Spec.Taints, Taint(claim))
+	case Open:
+	}
+}
+
+func isReservedTaint(taint corev1.Taint) bool { return taint.Key == stowage.ReservedTaintKey }

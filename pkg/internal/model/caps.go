@@ -1,0 +1,99 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
+)
+
+// Caps bound the nodes of all pools together. Zero sets no bound.
+type Caps struct {
+	Nodes int
+	// HourlyCost is in dollars.
+	HourlyCost float64
+}
+
+// microdollars rounds to a unit in which prices add up exactly.
+func microdollars(dollars float64) int64 { return int64(math.Round(min(dollars, 1e9) * 1e6)) }
+
+// Restrain adds the caps, and each pool's back-off, to the limits of the pools. It is
+// called once, before anything is planned.
+func (s *Snapshot) Restrain(cluster *Cluster, caps Caps) {
+	var shared []*Limit
+	if caps.Nodes > 0 {
+		shared = append(shared, &Limit{Max: int64(caps.Nodes), charge: func(Bill) int64 { return 1 }, Sentence: fmt.Sprintf(
+			"Another node would take the cluster past its cap of %d nodes; raise MAX_NODES (settings.maxNodes in the chart)", caps.Nodes)})
+	}
+	if caps.HourlyCost > 0 {
+		s.priceNodes(cluster.InstanceTypes, cluster.PlannedOfferings)
+		shared = append(shared, &Limit{Max: microdollars(caps.HourlyCost), charge: func(b Bill) int64 { return microdollars(b.Price) }, Sentence: fmt.Sprintf(
+			"A node for the pod would take the cluster past its cap of $%g an hour; raise MAX_HOURLY_COST (settings.maxHourlyCost in the chart)", caps.HourlyCost)})
+	}
+	for _, limit := range shared {
+		for _, node := range s.Nodes {
+			if node.Pool != nil && !node.Deleting {
+				limit.Used += limit.Charge(node.bill())
+			}
+		}
+	}
+	for _, pool := range s.Pools {
+		pool.Limits = append(pool.Limits, shared...)
+		if failed := poolbackoff.Of(pool.Object, cluster.Now); failed.BackingOff() {
+			pool.Limits = append(pool.Limits, backOff(failed, pool.Name, cluster))
+		}
+	}
+}
+
+// backOff charges only for launches, so that a node that goes makes no room for one.
+func backOff(failed poolbackoff.Record, pool string, cluster *Cluster) *Limit {
+	return &Limit{Max: int64(failed.Allowed(pool, cluster.NodeClaims, cluster.Now)), Sentence: failed.Sentence(pool), charge: func(b Bill) int64 {
+		if b.InstanceType != "" && failed.Covers(b.InstanceType, b.Zone) {
+			return 1
+		}
+		return 0
+	}}
+}
+
+// priceNodes gives each node of a pool its price. One that no class lists is taken to
+// cost as much as the dearest other node.
+func (s *Snapshot) priceNodes(byClass map[string][]*catalog.InstanceType, planned map[string]PlannedOffering) {
+	types := map[string][]*catalog.InstanceType{}
+	for _, class := range slices.Sorted(maps.Keys(byClass)) {
+		for _, kind := range byClass[class] {
+			types[kind.Name] = append(types[kind.Name], kind)
+		}
+	}
+	var dearest float64
+	var unlisted []*Node
+	for _, node := range s.Nodes {
+		if node.Pool == nil {
+			continue
+		}
+		name := node.Labels[corev1.LabelInstanceTypeStable]
+		if name == "" {
+			name = planned[node.Name].InstanceType
+		}
+		for _, kind := range types[name] {
+			for _, offering := range kind.Offerings {
+				if offering.Zone == node.Zone() && offering.CapacityType == node.Labels[karpv1.CapacityTypeLabelKey] {
+					node.Bill.Price = max(node.Bill.Price, offering.Price)
+				}
+			}
+		}
+		node.Bill.Price = cmp.Or(node.Price(), node.Bill.Price)
+		if dearest = max(dearest, node.Bill.Price); node.Bill.Price == 0 {
+			unlisted = append(unlisted, node)
+		}
+	}
+	for _, node := range unlisted {
+		node.Bill.Price = dearest
+	}
+}

@@ -1,0 +1,238 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/stowage-sh/stowage/pkg/plan"
+)
+
+// addRules turns what a new class asks of other pods into rules and counters.
+func (b *builder) addRules(class *PodClass) {
+	b.addPortRules(class)
+	b.addClaimRules(class)
+	b.addDiskRules(class)
+	b.addSpreadRules(class, corev1.DoNotSchedule)
+	b.addSpreadRules(class, corev1.ScheduleAnyway)
+
+	var required []affinityTerm
+	for _, source := range affinityTerms(class.example.Spec.Affinity) {
+		switch {
+		case source.anti:
+			b.addAntiAffinity(class, source)
+		case source.soft:
+			b.addAffinity(class, source)
+		default:
+			required = append(required, source)
+		}
+	}
+	b.addAffinity(class, required...)
+}
+
+// counter returns the one counter with these properties. Name tells apart
+// counters that have no terms.
+func (b *builder) counter(name string, key *Key, scope *Scope, terms ...*term) *Counter {
+	id := identity{}.text(name).number(int64(key.ID)).flag(scope != nil)
+	if scope != nil {
+		id = id.number(int64(scope.id))
+	}
+	for _, t := range terms {
+		id = id.term(t)
+	}
+	counter, ok := b.counters[string(id)]
+	if !ok {
+		counter = &Counter{ID: len(b.counters), Key: key, Scope: scope, terms: terms, counts: map[Domain]int32{}}
+		b.counters[string(id)] = counter
+		if len(terms) > 0 {
+			b.selecting = append(b.selecting, counter)
+		}
+	}
+	return counter
+}
+
+// join has a counter without terms count the class.
+func (c *PodClass) join(counter *Counter) {
+	if !c.CountedBy(counter) {
+		c.Counters = append(c.Counters, counter)
+	}
+}
+
+// addPortRules keeps pods with clashing host ports apart. A port on every
+// address clashes with that port on any address.
+func (b *builder) addPortRules(class *PodClass) {
+	const everyAddress = "0.0.0.0"
+	for _, port := range hostPortsOf(&class.example.Spec) {
+		name := fmt.Sprintf("%d/%s", port.HostPort, cmp.Or(port.Protocol, corev1.ProtocolTCP))
+		on := func(address string) *Counter { return b.counter("port "+name+" "+address, b.Keys[nodeKey], nil) }
+		address := cmp.Or(port.HostIP, everyAddress)
+		class.join(on("any"))
+		class.join(on(address))
+		clashes := []*Counter{on(address), on(everyAddress)}
+		if address == everyAddress {
+			clashes = []*Counter{on("any")}
+		}
+		for _, counter := range clashes {
+			class.Rules = append(class.Rules, Rule{Kind: Repel, Counter: counter, Cause: plan.CauseHostPort, Subject: name})
+		}
+	}
+}
+
+// hostPortsOf returns the ports of its node that a pod holds for as long as it runs.
+func hostPortsOf(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
+	add := func(container *corev1.Container) {
+		for _, port := range container.Ports {
+			if port.HostPort > 0 {
+				ports = append(ports, port)
+			}
+		}
+	}
+	for i := range spec.InitContainers {
+		if isSidecar(&spec.InitContainers[i]) {
+			add(&spec.InitContainers[i])
+		}
+	}
+	for i := range spec.Containers {
+		add(&spec.Containers[i])
+	}
+	return ports
+}
+
+// addClaimRules lets only one pod use a ReadWriteOncePod claim, and keeps the
+// pods that share a zonal volume, which is yet to be made, in one zone.
+func (b *builder) addClaimRules(class *PodClass) {
+	for _, claim := range class.volumes.exclusiveClaims {
+		counter := b.counter("claim "+claim, b.Keys[clusterKey], nil)
+		class.join(counter)
+		class.Rules = append(class.Rules, Rule{Kind: Repel, Counter: counter, Cause: plan.CauseVolume, Subject: claim})
+	}
+	for _, claim := range class.volumes.zonalClaims {
+		counter := b.counter("claim "+claim, b.Keys[ZoneKey], nil)
+		class.join(counter)
+		class.Rules = append(class.Rules, Rule{Kind: Attract, Counter: counter, Siblings: []*Counter{counter}, Cause: plan.CauseVolume, Subject: claim})
+	}
+}
+
+func (b *builder) addSpreadRules(class *PodClass, action corev1.UnsatisfiableConstraintAction) {
+	pod := class.example
+	var constraints []*corev1.TopologySpreadConstraint
+	var keys []*Key
+	for i := range pod.Spec.TopologySpreadConstraints {
+		if constraint := &pod.Spec.TopologySpreadConstraints[i]; constraint.WhenUnsatisfiable == action {
+			constraints = append(constraints, constraint)
+			keys = append(keys, b.key(constraint.TopologyKey))
+		}
+	}
+	for i, constraint := range constraints {
+		var predicates []*Predicate
+		if ptr.Deref(constraint.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor {
+			predicates = append(predicates, class.Filter.Affinity)
+		}
+		if ptr.Deref(constraint.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyHonor {
+			predicates = append(predicates, class.Filter.Tolerations)
+		}
+		pods := b.selector(withOwnLabels(constraint.LabelSelector, pod.Labels, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn))
+		if pods.Empty() {
+			// Unlike in affinity, an empty selector counts no pods.
+			pods = b.selector(nil)
+		}
+		peers := &term{pods: pods, namespaces: []string{pod.Namespace}, moreNamespaces: b.selector(nil)}
+		class.Rules = append(class.Rules, Rule{
+			Kind: Spread, Counter: b.counter("", keys[i], b.scope(keys, predicates), peers),
+			Cause: plan.CauseTopologySpread, Subject: pods.text, Soft: action == corev1.ScheduleAnyway,
+			MaxSkew: max(constraint.MaxSkew, 1), MinDomains: ptr.Deref(constraint.MinDomains, 1),
+		})
+	}
+}
+
+func (b *builder) scope(keys []*Key, predicates []*Predicate) *Scope {
+	keys = slices.Compact(slices.SortedFunc(slices.Values(keys), func(x, y *Key) int { return x.ID - y.ID }))
+	id := identity{}.number(int64(len(keys)))
+	for _, key := range keys {
+		id = id.number(int64(key.ID))
+	}
+	for _, predicate := range predicates {
+		id = id.number(int64(predicate.id))
+	}
+	scope, ok := b.scopesByID[string(id)]
+	if !ok {
+		scope = &Scope{id: len(b.scopes), keys: keys, predicates: predicates}
+		for range keys {
+			scope.nodes = append(scope.nodes, map[Domain]int32{})
+		}
+		b.scopesByID[string(id)] = scope
+		b.scopes = append(b.scopes, scope)
+	}
+	return scope
+}
+
+// affinityTerm is a pod affinity or anti-affinity term, required or preferred.
+type affinityTerm struct {
+	*corev1.PodAffinityTerm
+	anti, soft bool
+}
+
+func affinityTerms(affinity *corev1.Affinity) []affinityTerm {
+	if affinity == nil {
+		return nil
+	}
+	var terms []affinityTerm
+	add := func(anti bool, required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
+		for i := range required {
+			terms = append(terms, affinityTerm{&required[i], anti, false})
+		}
+		heaviestFirst := slices.SortedStableFunc(slices.Values(preferred), func(x, y corev1.WeightedPodAffinityTerm) int {
+			return cmp.Compare(y.Weight, x.Weight)
+		})
+		for i := range heaviestFirst {
+			terms = append(terms, affinityTerm{&heaviestFirst[i].PodAffinityTerm, anti, true})
+		}
+	}
+	if a := affinity.PodAffinity; a != nil {
+		add(false, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	if a := affinity.PodAntiAffinity; a != nil {
+		add(true, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	return terms
+}
+
+// addAffinity adds terms that are judged together: a pod counts for each of
+// them only if it matches them all.
+func (b *builder) addAffinity(class *PodClass, sources ...affinityTerm) {
+	terms := make([]*term, len(sources))
+	for i, source := range sources {
+		terms[i] = b.affinityTerm(class.example, source.PodAffinityTerm)
+	}
+	counters := make([]*Counter, len(sources))
+	for i, source := range sources {
+		counters[i] = b.counter("", b.key(source.TopologyKey), nil, terms...)
+		class.Rules = append(class.Rules, Rule{
+			Kind: Attract, Counter: counters[i], Siblings: counters,
+			Cause: plan.CausePodAffinity, Subject: terms[i].pods.text, Soft: source.soft,
+		})
+	}
+}
+
+// addAntiAffinity adds the term, and has the pods that it selects avoid its owners.
+func (b *builder) addAntiAffinity(class *PodClass, source affinityTerm) {
+	selected := b.affinityTerm(class.example, source.PodAffinityTerm)
+	key := b.key(source.TopologyKey)
+	rule := Rule{
+		Kind: Repel, Counter: b.counter("", key, nil, selected),
+		Cause: plan.CausePodAntiAffinity, Subject: selected.pods.text, Soft: source.soft,
+	}
+	class.Rules = append(class.Rules, rule)
+
+	mirror := rule
+	mirror.Mirror = true
+	mirror.Counter = b.counter(fmt.Sprint("owners ", rule.Counter.ID, source.soft), key, nil)
+	class.join(mirror.Counter)
+	if !slices.ContainsFunc(rule.Counter.mirrors, func(known Rule) bool { return known.Counter == mirror.Counter }) {
+		rule.Counter.mirrors = append(rule.Counter.mirrors, mirror)
+	}
+}

@@ -1,0 +1,205 @@
+// Package budget is the one ledger of what may be disrupted. Every voluntary
+// move is admitted here and spends here, so no two can spend the same allowance.
+package budget
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/plan"
+)
+
+// Hold is what keeps a node.
+type Hold struct {
+	Cause plan.Hold
+	// Sentence names the cause and, if there is one, the fix.
+	Sentence string
+}
+
+// Holdf formats a hold's sentence.
+func Holdf(cause plan.Hold, format string, args ...any) *Hold {
+	return &Hold{cause, fmt.Sprintf(format, args...)}
+}
+
+// Ledger holds what is left of the node budgets and PodDisruptionBudgets.
+type Ledger struct {
+	now      time.Time
+	accounts map[*model.Pool]*account
+	pdbs     pdbIndex
+	// residents holds each node's pods as they are, whatever the simulation does.
+	residents map[string][]*model.Pod
+	// covered and stakes remember the pods and nodes that have been asked about.
+	covered map[*model.PodGroup][]*pdb
+	stakes  map[*model.Node]*stake
+	// taken is reused by each call of Admit.
+	taken map[*pdb]int32
+
+	caps    Caps
+	evicted Tally
+}
+
+// New opens a ledger. Nodes that are unready or on their way out have already
+// spent their part.
+func New(snap *model.Snapshot, cluster *model.Cluster) *Ledger {
+	l := &Ledger{
+		now: snap.Now, accounts: map[*model.Pool]*account{}, pdbs: indexPDBs(cluster.PDBs),
+		residents: map[string][]*model.Pod{}, covered: map[*model.PodGroup][]*pdb{}, stakes: map[*model.Node]*stake{}, taken: map[*pdb]int32{},
+	}
+	for _, pod := range snap.Pods {
+		if pod.Object.Spec.NodeName != "" && pod.Object.DeletionTimestamp == nil {
+			l.residents[pod.Object.Spec.NodeName] = append(l.residents[pod.Object.Spec.NodeName], pod)
+		}
+	}
+	for _, pool := range snap.Pools {
+		l.accounts[pool] = &account{}
+	}
+	for _, node := range snap.Existing {
+		if node.Deleting || node.Leaving {
+			l.spendPDBs(node)
+		}
+		if node.Pool != nil {
+			l.accounts[node.Pool].count(node)
+		}
+	}
+	for pool, account := range l.accounts {
+		account.open(pool.Object.Spec.Disruption.Budgets, l.now)
+	}
+	return l
+}
+
+// Protection returns what forbids a voluntary removal of node whatever the budgets
+// say: a do-not-disrupt annotation on it or on one of its pods.
+func (l *Ledger) Protection(node *model.Node, reason string) *Hold {
+	const key = karpv1.DoNotDisruptAnnotationKey
+	if node.Object != nil && node.Object.Annotations[key] == "true" || node.Claim != nil && node.Object == nil && node.Claim.Annotations[key] == "true" {
+		return Holdf(plan.HoldDoNotDisrupt, "The node has the annotation %s; remove it to let the node go", key)
+	}
+	if overridesPods(node, reason) {
+		return nil
+	}
+	if pod := l.stakeIn(node).protector; pod != nil {
+		return Holdf(plan.HoldDoNotDisrupt, "Pod %s has the annotation %s=%s; the node can go once that ends", pod.Name, key, pod.Object.Annotations[key])
+	}
+	return nil
+}
+
+// stake is what a node's residents have to say to its removal.
+type stake struct {
+	// protector is the first pod with do-not-disrupt in force, or nil.
+	protector *model.Pod
+	covered   []coveredPod
+}
+
+func (l *Ledger) stakeIn(node *model.Node) *stake {
+	s := l.stakes[node]
+	if s != nil {
+		return s
+	}
+	s = &stake{}
+	for _, pod := range l.residents[node.Name] {
+		if s.protector == nil && Protected(pod.Object, l.now) {
+			s.protector = pod
+		}
+		if budgets := l.budgetsOf(pod); len(budgets) > 0 {
+			s.covered = append(s.covered, coveredPod{pod, budgets, podReady(pod.Object)})
+		}
+	}
+	l.stakes[node] = s
+	return s
+}
+
+// Protected reports whether a pod's do-not-disrupt annotation is in force. A
+// duration counts from the pod's start.
+func Protected(pod *corev1.Pod, now time.Time) bool {
+	value, annotated := pod.Annotations[karpv1.DoNotDisruptAnnotationKey]
+	if !annotated {
+		return false
+	}
+	if period, err := time.ParseDuration(value); err == nil && period > 0 {
+		return pod.Status.StartTime == nil || now.Sub(pod.Status.StartTime.Time) < period
+	}
+	return value == "true"
+}
+
+// overridesPods reports whether the node's drain has a deadline, which lets drift
+// and expiry begin although a pod objects.
+func overridesPods(node *model.Node, reason string) bool {
+	period := node.Pool.Object.Spec.Template.Spec.TerminationGracePeriod
+	if node.Claim != nil {
+		period = node.Claim.Spec.TerminationGracePeriod
+	}
+	_, bounded := period.Finite()
+	return bounded && Retires(reason)
+}
+
+// Pace says how a move treats a PodDisruptionBudget that it needs more than once.
+type Pace bool
+
+const (
+	// AtOnce admits a node only while its PodDisruptionBudgets have something left
+	// after the nodes before it.
+	AtOnce Pace = false
+	// InWaves lets the nodes of one move share what is left, by evicting in turn.
+	InWaves Pace = true
+)
+
+// Admit returns what keeps the nodes, which pools must own, from being removed
+// together now. It spends nothing.
+func (l *Ledger) Admit(nodes []*model.Node, reason string, pace Pace) *Hold {
+	taken := l.taken
+	clear(taken)
+	for i, node := range nodes {
+		if hold := l.Protection(node, reason); hold != nil {
+			return hold
+		}
+		if hold := l.checkPDBs(node, taken, overridesPods(node, reason)); hold != nil {
+			return hold
+		}
+		if pace == AtOnce && i < len(nodes)-1 {
+			l.eachDisruption(node, func(budget *pdb) { taken[budget]++ })
+		}
+	}
+	for i, node := range nodes {
+		before := 0
+		for _, other := range nodes[:i] {
+			if other.Pool == node.Pool {
+				before++
+			}
+		}
+		if before >= l.Allowance(node.Pool, reason) {
+			return l.accounts[node.Pool].hold(node.Pool, reason)
+		}
+	}
+	return nil
+}
+
+// Residents returns the pods that run on a node and are not terminating, by name.
+func (l *Ledger) Residents(node *model.Node) []*model.Pod { return l.residents[node.Name] }
+
+// HasPDBs reports whether any PodDisruptionBudget exists.
+func (l *Ledger) HasPDBs() bool { return len(l.pdbs) > 0 }
+
+// Allowance returns how many more of a pool's nodes may be removed for a reason.
+func (l *Ledger) Allowance(pool *model.Pool, reason string) int {
+	account := l.accounts[pool]
+	allowed, _ := account.strictest(reason)
+	return max(0, allowed-account.spent)
+}
+
+// Closed reports whether a pool's budgets allow no node at all to go for a reason.
+func (l *Ledger) Closed(pool *model.Pool, reason string) bool {
+	allowed, _ := l.accounts[pool].strictest(reason)
+	return allowed == 0
+}
+
+// Spend books the removal of nodes.
+func (l *Ledger) Spend(nodes []*model.Node) {
+	for _, node := range nodes {
+		l.accounts[node.Pool].spent++
+		l.spendPDBs(node)
+	}
+}

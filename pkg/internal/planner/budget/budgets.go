@@ -1,0 +1,118 @@
+package budget
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/robfig/cron/v3"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/plan"
+)
+
+// account is the node budgets of one pool.
+type account struct {
+	// size counts the initialised nodes whose instance is not ending. Spent counts
+	// those that are unready or being removed, for any cause, until they are gone.
+	size, spent int
+	active      []activeBudget
+	// fault says why the budgets cannot be read, which allows nothing.
+	fault error
+}
+
+type activeBudget struct {
+	karpv1.Budget
+	allowed int
+}
+
+func (a *account) count(node *model.Node) {
+	if node.Booting {
+		return
+	}
+	if node.Claim == nil || !meta.IsStatusConditionTrue(node.Claim.Status.Conditions, karpv1.ConditionInstanceTerminating) {
+		a.size++
+	}
+	if node.Deleting || node.Leaving || !node.Ready() {
+		a.spent++
+	}
+}
+
+func (a *account) open(budgets []karpv1.Budget, now time.Time) {
+	for i, budget := range budgets {
+		active, err := isActive(budget, now)
+		nodes := intstr.Parse(budget.Nodes)
+		allowed, countErr := intstr.GetScaledValueFromIntOrPercent(&nodes, a.size, true)
+		switch {
+		case err != nil:
+			a.fault = fmt.Errorf("spec.disruption.budgets[%d].%w", i, err)
+		case countErr != nil:
+			a.fault = fmt.Errorf("spec.disruption.budgets[%d].nodes %q", i, budget.Nodes)
+		case active:
+			a.active = append(a.active, activeBudget{budget, allowed})
+		}
+	}
+}
+
+// ParseSchedule reads a budget's schedule, which is in UTC.
+func ParseSchedule(schedule string) (cron.Schedule, error) {
+	return cron.ParseStandard("TZ=UTC " + schedule)
+}
+
+// isActive reports whether now is within a budget's duration of a time in its
+// schedule.
+func isActive(budget karpv1.Budget, now time.Time) (bool, error) {
+	if budget.Schedule == "" && budget.Duration == "" {
+		return true, nil
+	}
+	schedule, err := ParseSchedule(budget.Schedule)
+	if err != nil {
+		return false, fmt.Errorf("schedule %q", budget.Schedule)
+	}
+	duration, finite := budget.Duration.Finite()
+	if !finite {
+		return false, fmt.Errorf("duration %q", budget.Duration)
+	}
+	opened := schedule.Next(now.Add(-duration))
+	return !opened.IsZero() && !opened.After(now), nil
+}
+
+// strictest returns the least that an active budget allows for a reason. No budget
+// names Expired, so only those without reasons apply to it. A node that is too small for
+// a DaemonSet counts as drifted.
+func (a *account) strictest(reason string) (allowed int, budget *activeBudget) {
+	if reason == plan.ReasonDaemonSet {
+		reason = plan.ReasonDrifted
+	}
+	if a.fault != nil {
+		return 0, nil
+	}
+	allowed = math.MaxInt32
+	for i, candidate := range a.active {
+		applies := len(candidate.Reasons) == 0 || slices.Contains(candidate.Reasons, karpv1.DisruptionReason(reason))
+		if applies && candidate.allowed < allowed {
+			allowed, budget = candidate.allowed, &a.active[i]
+		}
+	}
+	return allowed, budget
+}
+
+func (a *account) hold(pool *model.Pool, reason string) *Hold {
+	allowed, budget := a.strictest(reason)
+	switch {
+	case budget == nil:
+		return Holdf(plan.HoldPolicy, "NodePool %q has an invalid %v, so none of its nodes is disrupted; correct it", pool.Name, a.fault)
+	case allowed == 0 && budget.Schedule != "":
+		return Holdf(plan.HoldBudget, "A budget of NodePool %q allows no %s node to go for %s after %q UTC; the node waits for that window to end",
+			pool.Name, reason, budget.Duration, budget.Schedule)
+	case allowed == 0:
+		return Holdf(plan.HoldBudget, "A budget of NodePool %q allows no %s node to go; raise its nodes above %s", pool.Name, reason, budget.Nodes)
+	default:
+		return Holdf(plan.HoldBudget, "The budget of NodePool %q (nodes: %s) is taken by nodes that are unready or on their way out; the node waits its turn",
+			pool.Name, budget.Nodes)
+	}
+}

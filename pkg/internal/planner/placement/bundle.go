@@ -1,0 +1,89 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+)
+
+// bundle joins pods to the waiting pods whose host they need, so that the packer
+// sizes one node for them together.
+func (r *round) bundle() {
+	singles := slices.Clone(r.items)
+	b := bundler{round: r, singles: singles}
+	// A pod that others follow may itself follow one, so pass until nothing joins.
+	for joined := true; joined; {
+		joined = false
+		for _, it := range singles {
+			if rule := r.hostAffinity(it); rule != nil && it.count > 0 {
+				joined = b.follow(it, rule) || joined
+			}
+		}
+	}
+	r.items = append(r.items, b.units...)
+}
+
+// hostAffinity returns a rule by which the item needs the host of a waiting pod.
+func (r *round) hostAffinity(it *item) *model.Rule {
+	for _, rule := range it.rules {
+		if rule.Kind != model.Attract || !rule.Key().PerNode || !r.pending[rule.Counter] {
+			continue
+		}
+		daemonWillDo := slices.ContainsFunc(r.targets, func(t target) bool {
+			return t.template != nil && t.template.DaemonsCounted(rule.Counter) > 0 && t.holds(it)
+		})
+		if !daemonWillDo {
+			return rule
+		}
+	}
+	return nil
+}
+
+type bundler struct {
+	*round
+	// singles hold one pod a unit, and lose the pods that join units.
+	singles, units []*item
+}
+
+// follow moves as many of the item's pods as it can into units that meet rule.
+func (b *bundler) follow(it *item, rule *model.Rule) (joined bool) {
+	class, before := it.members[0], it.count
+	// Each follower gets a leader of its own while there are any, which keeps
+	// followers that avoid each other apart.
+	for _, leader := range b.singles {
+		if leader.count == 0 || leader == it || leader.adds(rule.Counter) == 0 || b.hostAffinity(leader) != nil {
+			continue
+		}
+		pair := b.complete(&item{members: []*model.PodClass{leader.members[0], class}, count: 1})
+		for ; leader.count > 0 && it.count > 0 && !pair.reach.Empty(); leader.count, it.count = leader.count-1, it.count-1 {
+			unit := *pair
+			b.units = append(b.units, &unit)
+		}
+	}
+
+	var hosts []*item
+	for _, unit := range b.units {
+		if unit.adds(rule.Counter) > 0 {
+			hosts = append(hosts, unit)
+		}
+	}
+	mayFound := rule.Self && (rule.Soft || len(hosts) == 0)
+	for it.count > 0 {
+		if len(hosts) == 0 {
+			unit := b.complete(&item{members: it.members, count: 1, founder: true})
+			if !mayFound || unit.reach.Empty() {
+				break
+			}
+			b.units, hosts, mayFound = append(b.units, unit), append(hosts, unit), rule.Soft
+			it.count--
+			continue
+		}
+		host := hosts[0]
+		hosts = hosts[1:]
+		if larger := b.complete(&item{members: append(slices.Clip(host.members), class), count: 1, founder: host.founder}); !larger.reach.Empty() {
+			*host, hosts = *larger, append(hosts, host)
+			it.count--
+		}
+	}
+	return it.count < before
+}

@@ -1,0 +1,238 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
+)
+
+// line holds the places of one class in one zone. If the first cannot be taken
+// for a rule on a wide key, neither can the others, for now.
+type line struct {
+	class *model.PodClass
+	nodes []*model.Node
+}
+
+// commit launches the solution's nodes, and binds each pod for which some order
+// of binding passes every filter.
+func (p *placer) commit(r *round, solution packing.Solution) {
+	type identity struct {
+		class *model.PodClass
+		zone  model.Domain
+	}
+	var lines []*line
+	byIdentity := map[identity]*line{}
+	for _, bin := range solution.Bins {
+		s := r.shapes[bin.Shape]
+		node := s.target.node
+		if s.offer != nil {
+			// The packer knows what a subnet can give one node, but not all of them.
+			addressed := r.addressed(bin)
+			if !s.offer.HasAddresses(addressed) {
+				r.ranOut = true
+				continue
+			}
+			node = p.launch(s.offer, s.trimmed)
+			node.Expect(addressed)
+			r.ranOut = r.ranOut || s.slot && !s.offer.Available()
+		}
+		for _, load := range bin.Loads {
+			for _, class := range r.items[load.Item].members {
+				id := identity{class, node.Domains[model.ZoneKey]}
+				l := byIdentity[id]
+				if l == nil {
+					l = &line{class: class}
+					byIdentity[id], lines = l, append(lines, l)
+				}
+				for range load.Count {
+					l.nodes = append(l.nodes, node)
+				}
+			}
+		}
+	}
+	whole := p.settle(lines)
+	for _, launch := range p.Launches {
+		launch.Node.Expect(0)
+	}
+	if !whole {
+		p.shrink()
+	}
+}
+
+// addressed counts the bin's pods that need an address.
+func (r *round) addressed(bin packing.Bin) (pods int) {
+	for _, load := range bin.Loads {
+		for _, class := range r.items[load.Item].members {
+			pods += int(load.Count) * class.Addresses()
+		}
+	}
+	return pods
+}
+
+// settle binds pods to the lines' places until no more can be, and reports
+// whether all were taken. Pods with a spread go first: those that it counts but
+// that have none themselves can only get in its way.
+func (p *placer) settle(lines []*line) bool {
+	spreads := func(l *line) bool {
+		return slices.ContainsFunc(l.class.Rules, func(rule model.Rule) bool { return rule.Kind == model.Spread && !rule.Soft })
+	}
+	p.drain(slices.DeleteFunc(slices.Clone(lines), func(l *line) bool { return !spreads(l) }))
+	return p.drain(lines)
+}
+
+func (p *placer) drain(lines []*line) bool {
+	for progress := true; progress; {
+		before := len(p.bound)
+		lines = slices.DeleteFunc(lines, func(l *line) bool {
+			p.advance(l)
+			return len(l.nodes) == 0
+		})
+		progress = len(p.bound) > before
+	}
+	return len(lines) == 0
+}
+
+func (p *placer) advance(l *line) {
+	// The places before skipped were refused, and are kept for the next pass.
+	for skipped := 0; skipped < len(l.nodes); {
+		node := l.nodes[skipped]
+		switch rejection := scheduling.Check(l.class, node); {
+		case !rejection.Rejected() && node.HasAddressFor(l.class):
+			p.bind(l.class, node)
+			l.nodes[skipped] = l.nodes[0]
+			l.nodes = l.nodes[1:]
+		case rejection.Rule != nil && rejection.Rule.Key().ID == model.ZoneKey:
+			return
+		default:
+			skipped++
+		}
+	}
+}
+
+// shrink drops the launches that have no pod, and moves those that got fewer than
+// planned to the cheapest offer in their zone that holds the rest.
+func (p *placer) shrink() {
+	p.Launches = slices.DeleteFunc(p.Launches, func(launch *Launch) bool {
+		pods, old := launch.Pods(), launch.Node
+		if len(pods) == 0 {
+			p.snap.RemoveNode(old)
+			p.open = slices.DeleteFunc(p.open, func(node *model.Node) bool { return node == old })
+			p.unsettled = true
+			return true
+		}
+		demand, planned := launch.Demand(p.stock), launch.Offer
+		for offer := range demand.Holders(planned.Template) {
+			if offer.Price >= planned.Price {
+				break
+			}
+			if offer.Zone != planned.Zone || !demand.KeepsPreferences(planned.Template, offer.Template) {
+				continue
+			}
+			fork := p.snap.Fork()
+			if p.snap.RemoveNode(old); !offer.Available() || !offer.HasAddresses(demand.Addressed) {
+				p.snap.Revert(fork)
+				continue
+			}
+			launch.Node, launch.Offer = p.stock.Launch(offer), offer
+			p.open[slices.Index(p.open, old)] = launch.Node
+			for _, pod := range pods {
+				p.snap.Bind(pod, launch.Node)
+			}
+			break
+		}
+		return false
+	})
+}
+
+// recheck binds every pod again if nodes came or went since the first was bound.
+// A node in a new zone is a new domain for spreads that were judged without it.
+func (p *placer) recheck() {
+	for p.unsettled {
+		p.unsettled = false
+		type seat struct {
+			pod  *model.Pod
+			node *model.Node
+		}
+		seats := make([]seat, len(p.bound))
+		for i, pod := range slices.Backward(p.bound) {
+			seats[i] = seat{pod, pod.Node}
+			p.snap.Unbind(pod)
+		}
+		p.bound = p.bound[:0]
+		for before := -1; len(p.bound) > before; {
+			before = len(p.bound)
+			seats = slices.DeleteFunc(seats, func(s seat) bool {
+				if scheduling.Check(s.pod.Class, s.node).Rejected() {
+					return false
+				}
+				p.snap.Bind(s.pod, s.node)
+				p.bound = append(p.bound, s.pod)
+				return true
+			})
+		}
+		if len(seats) == 0 {
+			return
+		}
+		for _, s := range seats {
+			if !slices.Contains(p.classes, s.pod.Class) {
+				p.classes = append(p.classes, s.pod.Class)
+			}
+			p.waiting[s.pod.Class] = append(p.waiting[s.pod.Class], s.pod)
+		}
+		p.bindDirectly()
+		p.shrink()
+	}
+}
+
+// deal hands out each class's places again, so that the pods of one owner, which
+// are neighbours by name, get different nodes and zones where there are any.
+func (p *placer) deal() {
+	type seat struct {
+		node *model.Node
+		turn float64
+	}
+	byClass := map[*model.PodClass][]*model.Pod{}
+	var classes []*model.PodClass
+	for _, pod := range p.bound {
+		if byClass[pod.Class] = append(byClass[pod.Class], pod); len(byClass[pod.Class]) == 2 {
+			classes = append(classes, pod.Class)
+		}
+	}
+	for _, class := range classes {
+		pods := byClass[class]
+		if !slices.ContainsFunc(pods, func(pod *model.Pod) bool { return pod.Owner != pods[0].Owner }) {
+			continue
+		}
+		seats := make([]seat, len(pods))
+		for i, pod := range pods {
+			seats[i].node = pod.Node
+		}
+		// Each node's places are spaced evenly within its zone's, and then each
+		// zone's within all.
+		space := func(group func(*model.Node) any) {
+			size, seen := map[any]float64{}, map[any]float64{}
+			for _, s := range seats {
+				size[group(s.node)]++
+			}
+			for i := range seats {
+				g := group(seats[i].node)
+				seats[i].turn = (seen[g] + 0.5) / size[g]
+				seen[g]++
+			}
+			slices.SortStableFunc(seats, func(a, b seat) int { return cmp.Compare(a.turn, b.turn) })
+		}
+		space(func(node *model.Node) any { return node })
+		space(func(node *model.Node) any { return node.Domains[model.ZoneKey] })
+
+		slices.SortFunc(pods, func(a, b *model.Pod) int {
+			return cmp.Or(cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Name, b.Name))
+		})
+		for i, pod := range pods {
+			p.snap.Unbind(pod)
+			p.snap.Bind(pod, seats[i].node)
+		}
+	}
+}

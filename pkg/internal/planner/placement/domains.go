@@ -1,0 +1,160 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+)
+
+// tie is the items whose places depend on each other through one counter on a
+// key wider than a host.
+type tie struct {
+	counter *model.Counter
+	// owners have a rule on the counter, and counted add to it.
+	owners, counted []*item
+	rules           []*model.Rule
+}
+
+// assignDomains settles the rules on zones and other wide keys, and narrows each
+// item's reach to its favourites. A plain group, whose pods share one rule and
+// one choice of domains, becomes a quota and leaves the packer free to choose
+// which pod goes where. All other pods are pinned to a domain beforehand.
+func (r *round) assignDomains() {
+	ties, tiesOf := r.findTies()
+	for _, it := range r.items {
+		if !slices.ContainsFunc(tiesOf[it], func(t *tie) bool { return t.binds(it) }) {
+			it.reach = r.heaviest(it.reach)
+		}
+	}
+
+	pinned := map[*item]bool{}
+	for _, t := range ties {
+		if !r.addQuota(t, tiesOf) {
+			for _, it := range slices.Concat(t.owners, t.counted) {
+				pinned[it] = true
+			}
+		}
+	}
+	var free, toPin []*item
+	for _, it := range r.items {
+		if pinned[it] {
+			toPin = append(toPin, it)
+		} else {
+			it.reach = r.favourites(it, it.reach)
+			free = append(free, it)
+		}
+	}
+	r.items = slices.Concat(free, r.pin(toPin, ties, tiesOf))
+}
+
+// binds reports whether the item has a required rule in the tie.
+func (t *tie) binds(it *item) bool {
+	return slices.ContainsFunc(it.rules, func(rule *model.Rule) bool { return rule.Counter == t.counter && !rule.Soft })
+}
+
+// findTies leaves out mirrored anti-affinity, which its owner's rule already ties.
+func (r *round) findTies() (ties []*tie, tiesOf map[*item][]*tie) {
+	byCounter, tiesOf := map[*model.Counter]*tie{}, map[*item][]*tie{}
+	for _, it := range r.items {
+		for _, rule := range it.rules {
+			if rule.Mirror || rule.Key().PerNode || !r.pending[rule.Counter] {
+				continue
+			}
+			t := byCounter[rule.Counter]
+			if t == nil {
+				t = &tie{counter: rule.Counter}
+				byCounter[rule.Counter], ties = t, append(ties, t)
+			}
+			t.rules = append(t.rules, rule)
+			if !slices.Contains(tiesOf[it], t) {
+				t.owners, tiesOf[it] = append(t.owners, it), append(tiesOf[it], t)
+			}
+		}
+	}
+	for _, it := range r.items {
+		for _, counter := range it.counters() {
+			if t := byCounter[counter]; t != nil {
+				t.counted = append(t.counted, it)
+				if !slices.Contains(tiesOf[it], t) {
+					tiesOf[it] = append(tiesOf[it], t)
+				}
+			}
+		}
+	}
+	return ties, tiesOf
+}
+
+// addQuota gives the tie's items a quota if the tie is plain.
+func (r *round) addQuota(t *tie, tiesOf map[*item][]*tie) bool {
+	rule, key := t.rules[0], t.counter.Key
+	alike := func(other *model.Rule) bool {
+		return other.Kind == rule.Kind && other.Soft == rule.Soft && other.MaxSkew == rule.MaxSkew && other.MinDomains == rule.MinDomains
+	}
+	if rule.Kind == model.Attract || !slices.Equal(t.owners, t.counted) || slices.ContainsFunc(t.rules, func(o *model.Rule) bool { return !alike(o) }) {
+		return false
+	}
+	domains, units := r.domainsOf(t.owners[0].reach, key), 0
+	for _, it := range t.owners {
+		if len(tiesOf[it]) > 1 || it.adds(t.counter) != 1 || !slices.Equal(r.domainsOf(it.reach, key), domains) ||
+			!slices.Equal(r.domainsOf(r.favourites(it, it.reach), key), domains) {
+			return false
+		}
+		units += it.count
+	}
+	if rule.Soft && (domains[0] == model.NoDomain || rule.Kind == model.Repel && units > len(domains)) {
+		return false
+	}
+
+	quota := packing.Quota{Key: slices.Index(r.quotaKeys, key), MaxSkew: 1}
+	if quota.Key < 0 {
+		quota.Key, r.quotaKeys = len(r.quotaKeys), append(r.quotaKeys, key)
+	}
+	for _, domain := range domains {
+		if domain != model.NoDomain {
+			quota.Domains, quota.Counts = append(quota.Domains, int32(domain)), append(quota.Counts, t.counter.In(domain))
+		}
+	}
+	switch {
+	case rule.Kind == model.Spread:
+		quota.MaxSkew, quota.Ceiling = rule.MaxSkew, ceiling(rule, domains)
+	case rule.Soft:
+		quota.Ceiling = packing.NoMax
+	}
+	for _, it := range t.owners {
+		it.quota = len(r.problem.Quotas)
+	}
+	r.problem.Quotas = append(r.problem.Quotas, quota)
+	return true
+}
+
+// ceiling is the most that a spread's lowest count can become, if pods are added
+// only to the reachable domains. A preference ignores the others.
+func ceiling(rule *model.Rule, reachable []model.Domain) int32 {
+	most, domains := int32(packing.NoMax), len(reachable)
+	if rule.Soft {
+		return most
+	}
+	for _, domain := range rule.Counter.Domains() {
+		if !slices.Contains(reachable, domain) {
+			most, domains = min(most, rule.Counter.In(domain)), domains+1
+		}
+	}
+	if domains < int(rule.MinDomains) {
+		return 0
+	}
+	return most
+}
+
+// domainsOf returns the targets' domains in order.
+func (r *round) domainsOf(targets bitset.Set, key *model.Key) []model.Domain {
+	var domains []model.Domain
+	for t := range targets.All() {
+		domain := r.targets[t].domain(key)
+		if at, found := slices.BinarySearch(domains, domain); !found {
+			domains = slices.Insert(domains, at, domain)
+		}
+	}
+	return domains
+}

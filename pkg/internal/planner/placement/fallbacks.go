@@ -1,0 +1,87 @@
+package placement
+
+import (
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
+)
+
+const (
+	// nearPrice is how much dearer than the planned offer a fallback may be, unless
+	// breadth needs it. Beyond that, a new plan is likely to do better.
+	nearPrice = 1.15
+	// maxFallbacks keeps a launch request small.
+	maxFallbacks = 29
+)
+
+// Choice is the offers that one launch may use besides its first.
+type Choice struct {
+	// Fallbacks holds the cheapest first.
+	Fallbacks []*supply.Offer
+	// Narrow is set if they do not reach the pool's minValues.
+	Narrow bool
+	// Subnets holds the ID of one subnet for each zone, or nothing if their free
+	// addresses are not known.
+	Subnets []string
+}
+
+// Choices returns the fallbacks of each launch. A fallback with more capacity is
+// listed only while the pool's limits would hold even if every launch took its
+// largest, unless minValues needs it. The same goes for subnets. None costs more than
+// its launch plus extra, and a launch into a reservation has none.
+func Choices(stock *supply.Supply, launches []*Launch, extra float64) []Choice {
+	choices := make([]Choice, len(launches))
+	spent, drawn := map[*model.Limit]int64{}, map[*model.Subnet]int{}
+	for i, launch := range launches {
+		planned, source := launch.Offer, launch.Offer.Template.Source
+		growth := func(limit *model.Limit, offer *supply.Offer) int64 {
+			return limit.Charge(offer.Bill()) - limit.Charge(planned.Bill())
+		}
+		withinLimits := func(offer *supply.Offer) bool {
+			for _, limit := range source.Limits {
+				if growth(limit, offer) > max(0, limit.Left()-spent[limit]) {
+					return false
+				}
+			}
+			return true
+		}
+		demand := launch.Demand(stock)
+		subnets := newFallbackSubnets(launch, demand, drawn)
+		if planned.Template.Reservation == nil {
+			choices[i] = choose(demand, planned, planned.Price+extra, withinLimits, subnets)
+		}
+		choices[i].Subnets = subnets.spend(choices[i].Fallbacks)
+		for _, limit := range source.Limits {
+			most := int64(0)
+			for _, offer := range choices[i].Fallbacks {
+				most = max(most, growth(limit, offer))
+			}
+			spent[limit] += most
+		}
+	}
+	return choices
+}
+
+func choose(demand *supply.Demand, planned *supply.Offer, dearest float64, withinLimits func(*supply.Offer) bool, subnets fallbackSubnets) (choice Choice) {
+	wanted := 0
+	if planned.Template.Spot() {
+		wanted = supply.SpotBreadth - 1
+	}
+	values := planned.Template.Source.NewBreadth(0)
+	values.Add(planned)
+	for offer := range demand.Holders(planned.Template) {
+		near := offer.Price <= nearPrice*planned.Price && len(choice.Fallbacks) < maxFallbacks
+		useful := near || len(choice.Fallbacks) < wanted
+		if !useful && values.Enough() || offer.Price > dearest {
+			break
+		}
+		if offer == planned || !subnets.possible(offer) {
+			continue
+		}
+		suitable := (planned.Exotic || !offer.Exotic) && demand.KeepsPreferences(planned.Template, offer.Template) && withinLimits(offer) && subnets.ample(offer)
+		if values.Add(offer) || useful && suitable {
+			choice.Fallbacks = append(choice.Fallbacks, offer)
+		}
+	}
+	choice.Narrow = !values.Enough()
+	return choice
+}

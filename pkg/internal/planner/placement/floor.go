@@ -1,0 +1,73 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
+)
+
+// Floor returns an hourly cost below which no set of new nodes holds the pods. It
+// keeps their sizes, selectors, tolerations and required rules on hosts, and
+// drops everything else: zones, limits, counts, weights, breadth and preferences.
+func Floor(stock *supply.Supply, pods []*model.Pod) float64 {
+	if len(pods) == 0 {
+		return 0
+	}
+	return packing.Floor(&relaxed(stock, pods, true).problem)
+}
+
+// Values returns what a pod of each class adds to the floor of all the pods: the
+// hourly cost of its share of a well-packed node. Reservations are left out, as they
+// would make every pod look free.
+func Values(stock *supply.Supply, pods []*model.Pod) map[*model.PodClass]float64 {
+	values := map[*model.PodClass]float64{}
+	r := relaxed(stock, pods, false)
+	for i, value := range packing.Values(&r.problem) {
+		values[r.items[i].members[0]] = value
+	}
+	return values
+}
+
+func relaxed(stock *supply.Supply, pods []*model.Pod, withReserved bool) *round {
+	r := &round{placer: &placer{snap: stock.Snapshot, stock: stock}, pending: map[*model.Counter]bool{}}
+	r.findTemplates(func(offer *supply.Offer) bool {
+		return offer.Unavailable == "" && (offer.Template.Reservation == nil || withReserved && offer.Reservation.Available > 0)
+	})
+
+	byClass := map[*model.PodClass]*item{}
+	for _, pod := range pods {
+		if byClass[pod.Class] == nil {
+			byClass[pod.Class] = r.floorItem(pod.Class)
+			r.items = append(r.items, byClass[pod.Class])
+		}
+		byClass[pod.Class].count++
+	}
+	r.chooseDims()
+	markets := r.findMarkets()
+	_, forSale := r.allShapes(markets)
+	r.shapes = r.undominated(forSale, func(*supply.Template) string { return "" }, false)
+	r.state(markets)
+	// A shape now stands for others, whose DaemonSets may differ from its own.
+	for s := range r.problem.Shapes {
+		r.problem.Shapes[s].Marks = nil
+	}
+	return r
+}
+
+func (r *round) floorItem(class *model.PodClass) *item {
+	it := &item{members: []*model.PodClass{class}, need: class.Requests, reach: bitset.New(len(r.targets)), quota: packing.NoQuota}
+	for t := range r.targets {
+		if r.targets[t].holds(it) {
+			it.reach.Add(t)
+		}
+	}
+	for i := range class.Rules {
+		if rule := &class.Rules[i]; capsHost(rule) && !rule.Soft && rule.Self && !slices.Contains(it.rules, rule) {
+			it.rules, r.pending[rule.Counter] = append(it.rules, rule), true
+		}
+	}
+	return it
+}

@@ -1,0 +1,196 @@
+package placement
+
+import (
+	"math"
+	"slices"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
+)
+
+// reachOf returns the targets where one unit of the item meets its required
+// rules, as far as that does not depend on the other waiting pods.
+func (r *round) reachOf(it *item) bitset.Set {
+	reach := bitset.New(len(r.targets))
+	for t := range r.targets {
+		target := &r.targets[t]
+		if target.holds(it) && !slices.ContainsFunc(it.rules, func(rule *model.Rule) bool { return !rule.Soft && !r.allows(it, rule, target) }) {
+			reach.Add(t)
+		}
+	}
+	if r.stock.Strict() {
+		r.dropNarrowPools(it, reach)
+	}
+	return reach
+}
+
+// holds reports whether the target's labels, taints and size suit the item.
+func (t *target) holds(it *item) bool {
+	for _, class := range it.members {
+		if !class.Filter.Accepts(t.node) {
+			return false
+		}
+	}
+	for _, room := range t.rooms {
+		if it.need.Fits(room) {
+			return true
+		}
+	}
+	return false
+}
+
+// count returns what counter has in the target's domain before any item is placed.
+func (t *target) count(counter *model.Counter) int32 {
+	if t.template == nil {
+		return counter.At(t.node)
+	}
+	return counter.At(t.node) + t.template.DaemonsCounted(counter)
+}
+
+func (t *target) domain(key *model.Key) model.Domain { return t.node.Domains[key.ID] }
+
+// allows reports whether a rule lets the item on the target, or may come to once
+// other waiting pods have their place.
+func (r *round) allows(it *item, rule *model.Rule, t *target) bool {
+	key := rule.Key()
+	if t.domain(key) == model.NoDomain {
+		return rule.Kind == model.Repel
+	}
+	undecided := r.pending[rule.Counter] && !key.PerNode
+	if undecided && rule.Kind != model.Repel {
+		return true
+	}
+	// The pods of the unit itself, but for the one that has the rule.
+	mates := it.adds(rule.Counter)
+	if rule.Self {
+		mates--
+	}
+	switch rule.Kind {
+	case model.Repel:
+		return t.count(rule.Counter)+mates == 0
+	case model.Attract:
+		if rule.Self {
+			// Only a unit that holds its whole group may choose the group's host.
+			return t.count(rule.Counter) > 0 || it.seeds(rule) || mates > 0 && slices.ContainsFunc(it.members, lacks(rule))
+		}
+		return t.count(rule.Counter)+mates > 0
+	default:
+		if key.PerNode {
+			// The emptiest host counts as 0, since any new node makes it so.
+			return t.count(rule.Counter)+it.adds(rule.Counter) <= rule.MaxSkew
+		}
+		return scheduling.Holds(rule, t.node)
+	}
+}
+
+// lacks matches the classes that a rule counts but that do not have it themselves.
+func lacks(rule *model.Rule) func(*model.PodClass) bool {
+	return func(class *model.PodClass) bool {
+		return class.CountedBy(rule.Counter) && !slices.ContainsFunc(class.Rules, func(own model.Rule) bool {
+			return own.Kind == rule.Kind && own.Counter == rule.Counter
+		})
+	}
+}
+
+// dropNarrowPools removes the templates of pools whose minValues the item cannot meet.
+func (r *round) dropNarrowPools(it *item, reach bitset.Set) {
+	for _, source := range r.stock.Sources {
+		if len(source.MinValues) == 0 {
+			continue
+		}
+		breadths := map[string]*supply.Breadth{}
+		for _, offer := range slices.Backward(source.Offers) {
+			t := r.targetOf[offer.Template.ID]
+			if t < 0 || !reach.Has(t) || offer.Unavailable != "" || offer.Template.Reservation != nil || !it.need.Fits(offer.Room) {
+				continue
+			}
+			if breadths[offer.CapacityType] == nil {
+				breadths[offer.CapacityType] = source.NewBreadth(0)
+			}
+			breadths[offer.CapacityType].Add(offer)
+		}
+		for t := range reach.All() {
+			if template := r.targets[t].template; template != nil && template.Source == source && template.HasMinValues() {
+				if breadth := breadths[template.CapacityType]; breadth == nil || !breadth.Enough() {
+					reach.Remove(t)
+				}
+			}
+		}
+	}
+}
+
+// heaviest returns the targets without the templates of lighter pools. Weight
+// decides where to launch, so it says nothing against a node that exists.
+func (r *round) heaviest(targets bitset.Set) bitset.Set {
+	top := r.topWeight(targets)
+	return r.filter(targets, func(t *target) bool { return t.template == nil || t.template.Source.Weight == top })
+}
+
+// topWeight returns the highest weight among the templates, or -1.
+func (r *round) topWeight(targets bitset.Set) int32 {
+	top := int32(-1)
+	for t := range targets.All() {
+		if template := r.targets[t].template; template != nil {
+			top = max(top, template.Source.Weight)
+		}
+	}
+	return top
+}
+
+// favourites returns the targets that the item should use, out of those that it
+// may: pool weight first, then each preference that can be met.
+func (r *round) favourites(it *item, targets bitset.Set) bitset.Set {
+	targets = r.heaviest(targets)
+	if r.IgnorePreferences {
+		return targets
+	}
+	for _, rule := range it.rules {
+		if rule.Soft {
+			if met := r.filter(targets, func(t *target) bool { return r.allows(it, rule, t) }); !met.Empty() {
+				targets = met
+			}
+		}
+	}
+	bar := r.preferenceBar(it, targets)
+	return r.filter(targets, func(t *target) bool { return it.preference(t) >= bar })
+}
+
+// preferenceBar is the best preference that a new node can meet, or failing that
+// an open one.
+func (r *round) preferenceBar(it *item, targets bitset.Set) int64 {
+	ofNew, ofOpen := int64(math.MinInt64), int64(math.MinInt64)
+	for t := range targets.All() {
+		if target := &r.targets[t]; target.template != nil {
+			ofNew = max(ofNew, it.preference(target))
+		} else {
+			ofOpen = max(ofOpen, it.preference(target))
+		}
+	}
+	if ofNew == math.MinInt64 {
+		return ofOpen
+	}
+	return ofNew
+}
+
+func (it *item) preference(t *target) (score int64) {
+	for _, class := range it.members {
+		score += class.Filter.Preference(t.node)
+	}
+	return score
+}
+
+// filter returns the targets that keep accepts. The result may be targets itself.
+func (r *round) filter(targets bitset.Set, keep func(*target) bool) bitset.Set {
+	kept, copied := targets, false
+	for t := range targets.All() {
+		if !keep(&r.targets[t]) {
+			if !copied {
+				kept, copied = slices.Clone(targets), true
+			}
+			kept.Remove(t)
+		}
+	}
+	return kept
+}

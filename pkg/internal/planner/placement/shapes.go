@@ -1,0 +1,175 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
+)
+
+// shape is what the packer sees of an offer or of an open node.
+type shape struct {
+	target *target
+	// offer is nil for an open node.
+	offer *supply.Offer
+	room  packing.Size
+	// markets holds the markets that may use the shape.
+	markets bitset.Set
+	// surcharge keeps the packer from a shape that is there for a few items only.
+	surcharge float64
+	// trimmed is set if room was lowered to keep other offers possible.
+	trimmed bool
+	// slot marks one place in a reservation. It is paid for, so the packer sees a node
+	// that exists.
+	slot bool
+}
+
+// market is the items that have one reach.
+type market struct {
+	reach bitset.Set
+	items []*item
+}
+
+func (r *round) findMarkets() []*market {
+	var markets []*market
+	byReach := map[string]*market{}
+	var key []byte
+	for _, it := range r.items {
+		key = it.reach.AppendKey(key[:0])
+		m := byReach[string(key)]
+		if m == nil {
+			m = &market{reach: it.reach}
+			byReach[string(key)], markets = m, append(markets, m)
+		}
+		m.items = append(m.items, it)
+	}
+	return markets
+}
+
+// allShapes returns a shape for each open node and offer that some market reaches.
+// Offers come cheapest first.
+func (r *round) allShapes(markets []*market) (open, forSale []shape) {
+	users := make([]bitset.Set, len(r.targets))
+	for t := range users {
+		users[t] = bitset.New(len(markets))
+	}
+	for m, market := range markets {
+		for t := range market.reach.All() {
+			users[t].Add(m)
+		}
+	}
+	for t := range r.targets {
+		if target := &r.targets[t]; target.template == nil && !users[t].Empty() {
+			open = append(open, shape{target: target, room: r.sizeOf(target.rooms[0]), markets: users[t]})
+		}
+	}
+	forSale = make([]shape, 0, len(r.offers))
+	for _, offer := range r.offers {
+		if t := r.targetOf[offer.Template.ID]; !users[t].Empty() {
+			forSale = append(forSale, shape{target: &r.targets[t], offer: offer, room: r.sizeOf(offer.Room), markets: users[t]})
+		}
+	}
+	return open, forSale
+}
+
+// undominated drops each shape for which another in its group costs no more,
+// holds as much and serves the same markets. Shapes must be cheapest first.
+func (r *round) undominated(shapes []shape, group func(*supply.Template) string, withLimits bool) []shape {
+	groups, groupOf := map[string]*[]int{}, make([]*[]int, len(r.stock.Templates))
+	dropped := make([]bool, len(shapes))
+	for s := range shapes {
+		candidate, template := &shapes[s], shapes[s].offer.Template
+		if groupOf[template.ID] == nil {
+			name := group(template)
+			if groups[name] == nil {
+				groups[name] = new([]int)
+			}
+			groupOf[template.ID] = groups[name]
+		}
+		kept := groupOf[template.ID]
+		for _, k := range slices.Backward(*kept) {
+			if dropped[s] = r.dominates(&shapes[k], candidate, withLimits); dropped[s] {
+				break
+			}
+		}
+		if dropped[s] {
+			continue
+		}
+		*kept = append(slices.DeleteFunc(*kept, func(k int) bool {
+			dropped[k] = shapes[k].offer.Price == candidate.offer.Price && r.dominates(candidate, &shapes[k], withLimits)
+			return dropped[k]
+		}), s)
+	}
+	var survivors []shape
+	for s := range shapes {
+		if !dropped[s] {
+			survivors = append(survivors, shapes[s])
+		}
+	}
+	return survivors
+}
+
+func (r *round) dominates(a, b *shape, withLimits bool) bool {
+	for d := range r.dims {
+		if a.room[d] < b.room[d] {
+			return false
+		}
+	}
+	if a.surcharge > b.surcharge || !a.markets.Covers(b.markets) {
+		return false
+	}
+	source := a.offer.Template.Source
+	if !withLimits || len(source.Limits) == 0 {
+		return true
+	}
+	return source == b.offer.Template.Source && !slices.ContainsFunc(source.Limits, func(limit *model.Limit) bool {
+		return limit.Charge(a.offer.Bill()) > limit.Charge(b.offer.Bill())
+	})
+}
+
+// siteName is equal for templates that quotas and host rules cannot tell apart.
+func (r *round) siteName(template *supply.Template) string {
+	name := fmt.Append(nil, template.Model.Domains[model.ZoneKey])
+	for _, key := range r.quotaKeys {
+		name = fmt.Append(name, " ", template.Model.Domains[key.ID])
+	}
+	for _, set := range template.Daemons {
+		if len(set.Class.Counters) > 0 {
+			name = fmt.Append(name, " ", set.Name)
+		}
+	}
+	return string(name)
+}
+
+// slots returns a reserved shape once for each node that it could become.
+func (r *round) slots(s shape, markets []*market) []shape {
+	units := 0
+	for m := range s.markets.All() {
+		for _, it := range markets[m].items {
+			units += it.count
+		}
+	}
+	s.slot = true
+	return slices.Repeat([]shape{s}, min(units, s.offer.Template.Reservation.Left()))
+}
+
+// findShapes returns the open nodes and the offers worth considering.
+func (r *round) findShapes(markets []*market) []shape {
+	open, forSale := r.allShapes(markets)
+	for i := range forSale {
+		s := &forSale[i]
+		s.room[resources.Pods], s.surcharge = float64(s.offer.PodRoom()), s.target.surcharge
+		if s.offer.Template.Reservation != nil {
+			open = append(open, r.slots(*s, markets)...)
+		}
+	}
+	forSale = slices.DeleteFunc(forSale, func(s shape) bool { return s.offer.Template.Reservation != nil })
+	forSale = r.undominated(forSale, func(t *supply.Template) string {
+		return fmt.Sprint(r.siteName(t), " ", t.Source.Name, " ", t.CapacityType)
+	}, true)
+	return append(open, r.undominated(r.keepBreadth(forSale, markets), r.siteName, true)...)
+}

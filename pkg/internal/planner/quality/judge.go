@@ -1,0 +1,107 @@
+// Package quality measures how well running pods' rules are met. Consolidation and
+// rebalancing are judged by the same ranked measures, so neither undoes the other.
+package quality
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
+)
+
+// Rank orders the measures, the most important first. A move that is made for one
+// measure may worsen only those after it.
+type Rank int
+
+// The ranks.
+const (
+	// Faults are the taints, node affinity and anti-affinity that the policy repairs.
+	Faults Rank = iota
+	// Requirements are hard spreads and required pod affinity.
+	Requirements
+	// Preferences are soft spreads and all preferred affinity.
+	Preferences
+	Duplicates
+	// Economy is utilisation and cost.
+	Economy
+)
+
+// Options say which measures count.
+type Options struct {
+	IgnorePreferences bool
+	// Policy is nil if nothing is rebalanced.
+	Policy *descheduler.Policy
+	// Conditions are those that the taint strategy treats as taints.
+	Conditions []Condition
+}
+
+// Condition is a state of a node.
+type Condition struct {
+	Type   corev1.NodeConditionType
+	Status corev1.ConditionStatus
+}
+
+// Judge holds the indexes for one snapshot.
+type Judge struct {
+	Options
+	stock *supply.Supply
+	// Spreads holds one entry for each counter that a spread reads, by first pod.
+	Spreads  []*Spread
+	spreadOf map[*model.Counter]*Spread
+	siblings map[owner][]*model.Pod
+	// followers holds the pods whose affinity reads each counter.
+	followers   map[*model.Counter][]*model.Pod
+	terminating []*model.Pod
+	replicas    map[*model.Pod]*Replicas
+}
+
+type owner struct{ namespace, name string }
+
+// New indexes the stock's snapshot.
+func New(stock *supply.Supply, options Options) *Judge {
+	j := &Judge{
+		Options: options, stock: stock, spreadOf: map[*model.Counter]*Spread{}, siblings: map[owner][]*model.Pod{},
+		followers: map[*model.Counter][]*model.Pod{}, replicas: map[*model.Pod]*Replicas{},
+	}
+	for _, pod := range stock.Snapshot.Pods {
+		if pod.Object.DeletionTimestamp != nil {
+			j.terminating = append(j.terminating, pod)
+		}
+		if pod.Daemon {
+			continue
+		}
+		if key := (owner{pod.Class.Namespace, pod.Owner}); key.name != "" {
+			j.siblings[key] = append(j.siblings[key], pod)
+		}
+		for i := range pod.Class.Rules {
+			switch rule := &pod.Class.Rules[i]; {
+			case rule.Soft && options.IgnorePreferences:
+			case rule.Kind == model.Attract:
+				j.followers[rule.Counter] = append(j.followers[rule.Counter], pod)
+			case rule.Kind == model.Spread:
+				j.addSpread(pod, rule)
+			}
+		}
+	}
+	return j
+}
+
+// Siblings returns the pods of a pod's controller, itself included.
+func (j *Judge) Siblings(pod *corev1.Pod, controller string) []*model.Pod {
+	return j.siblings[owner{pod.Namespace, controller}]
+}
+
+// Rules returns the policy's rules of one strategy.
+func (j *Judge) Rules(strategy descheduler.Strategy) func(yield func(*descheduler.Rule) bool) {
+	return func(yield func(*descheduler.Rule) bool) {
+		if j.Policy == nil {
+			return
+		}
+		for _, rule := range j.Policy.Rules {
+			if rule.Strategy == strategy && !yield(rule) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package supply
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/samber/lo"
+
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
+)
+
+func (s *Supply) addOffers(source *Source, fixed map[string]string, choices []map[string]string, types []rankedType, sales []sale) {
+	var read []string
+	for key := range s.Snapshot.LabelsInUse {
+		read = append(read, requirements.Normalize(key))
+	}
+	slices.Sort(read)
+
+	// Types that agree on every label that pods read share a look.
+	looks, lookOf := map[string]int{}, make([]int, len(types))
+	allocatable := make([]resources.Vector, len(types))
+	hardware := make([]catalog.Interfaces, len(types))
+	var look []byte
+	for k, kind := range types {
+		look = look[:0]
+		for _, key := range read {
+			if value, has := kind.Labels[key]; has {
+				look = append(append(look, '='), value...)
+			}
+			look = append(look, 0)
+		}
+		if len(kind.Chosen) > 0 {
+			look = fmt.Append(look, kind.Chosen, kind.unusual)
+		}
+		if len(source.Subnets) > 0 {
+			hardware[k] = s.Snapshot.Cloud.Interfaces(kind.Name)
+		}
+		if _, known := looks[string(look)]; !known {
+			looks[string(look)] = len(looks)
+		}
+		lookOf[k], allocatable[k] = looks[string(look)], s.Snapshot.Allocatable(kind.Name, kind.Allocatable)
+	}
+
+	type identity struct {
+		look, choice                    int
+		zone, capacityType, reservation string
+	}
+	templates, choiceIDs := map[identity]*Template{}, map[string]int{}
+	offers := make([]Offer, 0, len(sales)*len(choices))
+	rooms := make(resources.Vector, 0, cap(offers)*len(s.Snapshot.Schema))
+	for _, sale := range sales {
+		kind, whole := types[sale.kind], allocatable[sale.kind]
+		sold := kind.SoldAs(sale.Offering)
+		if sold != kind.InstanceType {
+			whole = s.Snapshot.Allocatable(sold.Name, sold.Allocatable)
+		}
+		for choice, chosen := range choices {
+			id := identity{lookOf[sale.kind], choice, sale.Zone, sale.CapacityType, sale.Reservation.ID}
+			template := templates[id]
+			if template == nil {
+				labels := sale.Labels(s.Snapshot.Cloud)
+				for _, key := range read {
+					if value, has := kind.Labels[key]; has {
+						labels[key] = value
+					}
+				}
+				maps.Copy(labels, fixed)
+				maps.Copy(labels, chosen)
+				template = s.addTemplate(source, labels)
+				template.Chosen = lo.Assign(chosen, kind.Chosen, sale.Reservation.Labels(s.Snapshot.Cloud))
+				name := fmt.Sprint(template.Chosen)
+				choiceIDs[name] = lo.ValueOr(choiceIDs, name, len(choiceIDs))
+				template.Choice, template.unusual, templates[id] = choiceIDs[name], kind.unusual, template
+				template.Reservation = s.Snapshot.CapacityReservation(sale.Reservation)
+			}
+			if short := template.overhead.Short(whole); short >= 0 {
+				if len(template.Offers) == 0 {
+					template.Misfit = s.misfit(template, short)
+				}
+				continue
+			}
+			rooms = append(rooms, whole...)
+			room := slices.Clip(rooms[len(rooms)-len(template.overhead):])
+			room.Sub(template.overhead)
+			offers = append(offers, Offer{Offering: sale.Offering, Type: sold, Template: template, Room: room, Exotic: kind.exotic, hardware: hardware[sale.kind]})
+			offer := &offers[len(offers)-1]
+			template.Offers, source.Offers = append(template.Offers, offer), append(source.Offers, offer)
+		}
+	}
+}
+
+// misfit blames the DaemonSet that asks for most of a resource that is short.
+func (s *Supply) misfit(template *Template, short int) string {
+	set := slices.MaxFunc(template.Daemons, func(a, b *model.Pod) int { return cmp.Compare(a.Class.Requests[short], b.Class.Requests[short]) })
+	return fmt.Sprintf("has no instance type with enough %s for DaemonSet %s", s.Snapshot.Schema[short], set.Name)
+}
+
+func (s *Supply) addTemplate(source *Source, labels map[string]string) *Template {
+	requirements.AddAliases(labels)
+	model := s.Snapshot.NewNode(newHost, labels, source.Object.Spec.Template.Spec.Taints)
+	model.Pool = source.Pool
+	template := &Template{
+		ID: len(s.Templates), Source: source, Model: model, CapacityType: labels[karpv1.CapacityTypeLabelKey],
+		Daemons: s.Snapshot.DaemonSetsOn(model), overhead: make(resources.Vector, len(s.Snapshot.Schema)), Subnets: source.Subnets[model.Zone()],
+	}
+	for _, set := range template.Daemons {
+		template.addressed += set.Class.Addresses()
+		template.overhead.Add(set.Class.Requests)
+	}
+	s.Templates = append(s.Templates, template)
+	return template
+}
