@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +10,15 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/retry"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
@@ -25,21 +28,29 @@ import (
 // bufferTrial is how long after its creation a claim for a buffer can count as failed.
 const bufferTrial = 20 * time.Minute
 
-// Failed notes on a claim's pool that its node has been of no use, and returns the
-// pool's record. cause completes "the last ...". It does not need the lock.
-func (e *Executor) Failed(ctx context.Context, claim *karpv1.NodeClaim, cause string) (failed poolbackoff.Record, err error) {
-	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		// The cache may not show the last failure yet. The chart allows a list, but no get.
+// Failed notes on a claim's pool that its node has been of no use.
+func (e *Executor) Failed(ctx context.Context, claim *karpv1.NodeClaim, cause string) (poolbackoff.Record, error) {
+	return RecordFailure(ctx, e.Client, e.Live, claim, cause, e.Clock.Now())
+}
+
+// RecordFailure notes on a claim's pool that its node has been of no use, and returns the
+// pool's record. cause completes "the last ...".
+func RecordFailure(ctx context.Context, c client.Client, live client.Reader, claim *karpv1.NodeClaim, cause string, now time.Time) (failed poolbackoff.Record, _ error) {
+	// The cache may not show the last failure yet. The chart allows a list, but no get.
+	read := func(ctx context.Context, name string) (*karpv1.NodePool, error) {
 		var pools karpv1.NodePoolList
-		if err := e.Live.List(ctx, &pools, client.MatchingFields{"metadata.name": kube.PoolName(claim)}); err != nil || len(pools.Items) != 1 {
-			return err
+		if err := live.List(ctx, &pools, client.MatchingFields{"metadata.name": name}); err != nil || len(pools.Items) != 1 {
+			return nil, cmp.Or[error](err, apierrors.NewNotFound(schema.GroupResource{Resource: "nodepools"}, name))
 		}
-		pool, now := &pools.Items[0], e.Clock.Now()
-		changed := pool.DeepCopy()
-		failed = poolbackoff.Of(pool, now).With(claim, cause, now)
-		failed.Store(changed)
-		return e.Client.Patch(ctx, changed, client.MergeFromWithOptions(pool, client.MergeFromWithOptimisticLock{}))
-	})
+		return &pools.Items[0], nil
+	}
+	pool, err := read(ctx, kube.PoolName(claim))
+	if err == nil {
+		_, err = write.Retrying(write.Patch[*karpv1.NodePool], read)(ctx, c, pool, func(pool *karpv1.NodePool) {
+			failed = poolbackoff.Of(pool, now).With(claim, cause, now)
+			failed.Store(pool)
+		})
+	}
 	if client.IgnoreNotFound(err) != nil {
 		return failed, fmt.Errorf("recording the failure of NodeClaim %s: %w", claim.Name, err)
 	}

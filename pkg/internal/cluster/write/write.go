@@ -1,0 +1,65 @@
+// Package write changes objects on the API server. A patch holds only what differs,
+// applies only to the version that was read, and never touches a cached object.
+package write
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// conflictRetries bounds how often Retrying starts again.
+const conflictRetries = 4
+
+// Func applies change to a copy of object, and returns the result as stored.
+type Func[T client.Object] func(ctx context.Context, c client.Client, object T, change func(T)) (T, error)
+
+// Patch is a Func. It writes only if something changed, and fails with a conflict if
+// object is stale. After a failure it returns object.
+func Patch[T client.Object](ctx context.Context, c client.Client, object T, change func(T)) (T, error) {
+	return patch(object, change, func(changed T, p client.Patch) error { return c.Patch(ctx, changed, p) })
+}
+
+// PatchStatus is Patch for the status subresource.
+func PatchStatus[T client.Object](ctx context.Context, c client.Client, object T, change func(T)) (T, error) {
+	return patch(object, change, func(changed T, p client.Patch) error { return c.Status().Patch(ctx, changed, p) })
+}
+
+func patch[T client.Object](object T, change func(T), send func(T, client.Patch) error) (T, error) {
+	changed, _ := object.DeepCopyObject().(T)
+	if change(changed); equality.Semantic.DeepEqual(object, changed) {
+		return object, nil
+	}
+	if err := send(changed, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})); err != nil {
+		return object, fmt.Errorf("patching %s: %w", object.GetName(), err)
+	}
+	return changed, nil
+}
+
+// Retrying returns a Func that answers a conflict by starting again, at once, from the
+// object that read returns. An object that is gone is no error.
+func Retrying[T client.Object](write Func[T], read func(ctx context.Context, name string) (T, error)) Func[T] {
+	return func(ctx context.Context, c client.Client, object T, change func(T)) (T, error) {
+		stored, err := write(ctx, c, object, change)
+		for retry := 0; retry < conflictRetries && apierrors.IsConflict(err); retry++ {
+			if object, err = read(ctx, stored.GetName()); err == nil {
+				stored, err = write(ctx, c, object, change)
+			}
+		}
+		return stored, client.IgnoreNotFound(err)
+	}
+}
+
+// Reader returns a function that reads a cluster-scoped object by name.
+func Reader[T any, P interface {
+	*T
+	client.Object
+}](live client.Reader) func(ctx context.Context, name string) (P, error) {
+	return func(ctx context.Context, name string) (P, error) {
+		object := P(new(T))
+		return object, live.Get(ctx, client.ObjectKey{Name: name}, object)
+	}
+}
