@@ -194,6 +194,8 @@ type Blocked struct {
 	Cause Hold   `json:"cause"`
 	// Reason is one sentence of at most 256 characters.
 	Reason string `json:"reason"`
+	// RemovalReason is the reason for which the node would otherwise go. It is not encoded.
+	RemovalReason string `json:"-"`
 }
 
 // Hold is the kind of thing that keeps a node. Later releases may add holds.

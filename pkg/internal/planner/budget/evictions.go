@@ -50,27 +50,11 @@ func (l *Ledger) AdmitEviction(pod *model.Pod, node *model.Node, pace Pace) bool
 	if Protected(pod.Object, l.now) || node.Object.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" {
 		return false
 	}
-	switch budgets := l.budgetsOf(pod); {
-	case len(budgets) == 0 || pod.Object.Status.Phase == corev1.PodPending:
-		return true
-	case len(budgets) > 1:
-		return false
-	case !podReady(pod.Object):
-		return allowsUnready(budgets[0].PodDisruptionBudget) || healthy(budgets[0].PodDisruptionBudget)
-	case pace == InWaves:
-		return budgets[0].spent-budgets[0].evictions < budgets[0].allowed
-	default:
-		return budgets[0].spent < budgets[0].allowed
-	}
+	return l.budgetsOf(pod).allows(pod.Object, pace)
 }
 
 // SpendEviction books a pod's eviction.
 func (l *Ledger) SpendEviction(pod *model.Pod) {
 	l.evicted.Add(pod.Object)
-	if !kube.Finished(pod.Object) && podReady(pod.Object) {
-		for _, budget := range l.budgetsOf(pod) {
-			budget.spent++
-			budget.evictions++
-		}
-	}
+	l.budgetsOf(pod).spend(pod.Object)
 }

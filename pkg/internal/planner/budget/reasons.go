@@ -1,14 +1,14 @@
 package budget
 
-import "github.com/stowage-sh/stowage/pkg/plan"
+import "github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 
 // Consolidates reports whether a move for a reason is only there to save money.
 func Consolidates(reason string) bool {
-	return reason == plan.ReasonEmpty || reason == plan.ReasonUnderutilized
+	return reasons.Of(reason).Consolidates
 }
 
 // Retires reports whether a move for a reason is of nodes that have to go sooner or
 // later, whatever runs on them.
 func Retires(reason string) bool {
-	return reason == plan.ReasonDrifted || reason == plan.ReasonExpired
+	return reasons.Of(reason).Retires
 }

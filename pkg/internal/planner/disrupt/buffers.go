@@ -9,6 +9,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/headroom"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -30,7 +31,7 @@ func (p *planner) keepHeadroom(ctx context.Context, m *move, options placement.O
 	if len(p.snap.Buffers) == 0 {
 		return nil
 	}
-	if unknown, found := lo.Find(p.snap.Buffers, func(buffer *model.Buffer) bool { return buffer.Unknown }); found && budget.Consolidates(m.reason) {
+	if unknown, found := lo.Find(p.snap.Buffers, func(buffer *model.Buffer) bool { return buffer.Unknown }); found && reasons.Of(m.reason).Consolidates {
 		return budget.Holdf(plan.HoldUnknown, "CapacityBuffer %s may need the node's room. %s", unknown.Name(), unknown.Problem)
 	}
 	var seats headroom.Seats

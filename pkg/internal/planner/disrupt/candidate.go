@@ -2,18 +2,17 @@ package disrupt
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/kube"
-	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -28,9 +27,8 @@ type candidate struct {
 	weight float64
 	// expired is how long ago the node expired, and lifetime its expireAfter.
 	expired, lifetime time.Duration
-	drifted           bool
-	// starved is set if the node is to make way for one with room for its DaemonSets.
-	starved bool
+	// due holds how long the node has waited for each reason that it is to be replaced for.
+	due map[string]time.Duration
 	// barred keeps the node for any reason but a forced expiry.
 	barred *budget.Hold
 
@@ -47,7 +45,15 @@ func nodesOf(candidates []*candidate) []*model.Node {
 	return nodes
 }
 
-func (c *candidate) outgoing() bool { return c.drifted || c.starved || c.expired > 0 }
+func (c *candidate) outgoing() bool { return len(c.due) > 0 }
+
+// removalReason returns the first reason for which a round would remove the node.
+func (c *candidate) removalReason() string {
+	if reason, found := lo.Find(reasons.All, func(r reasons.Reason) bool { return lo.HasKey(c.due, r.Name) }); found {
+		return reason.Name
+	}
+	return lo.Ternary(c.weight == 0, plan.ReasonEmpty, plan.ReasonUnderutilized)
+}
 
 func (c *candidate) spot() bool {
 	return c.Labels[karpv1.CapacityTypeLabelKey] == karpv1.CapacityTypeSpot
@@ -69,7 +75,7 @@ func (p *planner) assess() {
 }
 
 func (p *planner) newCandidate(node *model.Node) *candidate {
-	c := &candidate{Node: node, price: node.Price(), drifted: hasDrifted(node), starved: p.ReplaceForDaemonSets && len(node.Starved) > 0}
+	c := &candidate{Node: node, price: node.Price()}
 	for _, pod := range node.Pods {
 		// Pods that are only planned onto the node are not its own yet.
 		if !pod.Daemon && pod.Object.Spec.NodeName == node.Name && (pod.Object.DeletionTimestamp == nil || pod.Returns()) {
@@ -87,6 +93,13 @@ func (p *planner) newCandidate(node *model.Node) *candidate {
 	c.barred = bar(c)
 	if p.ClaimsOnly && node.Claim == nil {
 		c.barred, c.expired = budget.Holdf(plan.HoldUnknown, "The node has no NodeClaim, so Stowage does not manage it"), 0
+	}
+	for _, reason := range reasons.All {
+		if find := finders[reason.Name].due; find != nil {
+			if waited, due := find(p, c); due {
+				c.due = lo.Assign(c.due, map[string]time.Duration{reason.Name: waited})
+			}
+		}
 	}
 	c.hold = cmp.Or(p.Kept.Stops(c.Name, plan.ReasonUnderutilized), c.barred)
 	return c
@@ -140,28 +153,6 @@ func unpredictable(pods []*model.Pod) *budget.Hold {
 		}
 	}
 	return nil
-}
-
-// hasDrifted takes a claim's word. A Node without a claim has drifted if it plainly
-// contradicts its pool; a well-known label that it merely lacks proves nothing.
-func hasDrifted(node *model.Node) bool {
-	if node.Claim != nil {
-		return kube.Reached(node.Claim, karpv1.ConditionDrifted)
-	}
-	template, kind := &node.Pool.Object.Spec.Template, node.Pool.Type(node.Labels[corev1.LabelInstanceTypeStable])
-	for key, wanted := range template.Labels {
-		if value, has := node.Labels[key]; has && value != wanted {
-			return true
-		}
-	}
-	return slices.ContainsFunc(template.Spec.Requirements, func(requirement karpv1.Requirement) bool {
-		key := requirements.Normalize(requirement.Key)
-		value, has := node.Labels[key]
-		if !has && kind != nil {
-			value, has = kind.Labels[key]
-		}
-		return has && !requirements.Allows(requirement, value, true)
-	})
 }
 
 // quietIn returns how long it is until the node's pods have been unchanged for its

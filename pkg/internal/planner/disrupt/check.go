@@ -12,6 +12,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -73,7 +74,7 @@ func (p *planner) newcomers(pods []*model.Pod, reason string) *budget.Hold {
 	if at := slices.IndexFunc(pods, func(pod *model.Pod) bool { return weightOf(pod) > 0 }); at >= 0 && reason == plan.ReasonEmpty {
 		return budget.Holdf(plan.HoldBusy, "The node is no longer empty: pod %s runs on it", pods[at].Name)
 	}
-	if !budget.Retires(reason) {
+	if !reasons.Of(reason).Retires {
 		return cmp.Or(unpredictable(pods), p.unmovable(pods))
 	}
 	return unpredictable(pods)

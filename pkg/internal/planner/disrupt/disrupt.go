@@ -18,6 +18,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -38,14 +39,18 @@ func Plan(ctx context.Context, cluster *model.Cluster, options Options) *plan.Pl
 	p.finishMovesInFlight(ctx)
 	p.assess()
 
-	p.scaleDown(ctx)
-	p.expireByForce(ctx)
+	for _, reason := range reasons.All {
+		if reason.Forcible {
+			finders[reason.Name].force(p, ctx)
+		}
+	}
 	p.rebalance(ctx, cluster)
-	p.removeEmpty(ctx)
-	p.replace(ctx, plan.ReasonExpired)
-	p.replace(ctx, plan.ReasonDrifted)
-	p.replace(ctx, plan.ReasonDaemonSet)
-	p.consolidate(ctx)
+	for _, reason := range reasons.All {
+		if search := finders[reason.Name].search; search != nil {
+			search(p, ctx)
+		}
+		p.replace(ctx, reason)
+	}
 	return p.report()
 }
 
@@ -134,7 +139,7 @@ func (p *planner) report() *plan.Plan {
 	for _, c := range p.candidates {
 		if !c.removed {
 			hold := p.holdOn(c)
-			result.Blocked = append(result.Blocked, plan.Blocked{Node: c.Name, Cause: hold.Cause, Reason: explain.Shorten(hold.Sentence)})
+			result.Blocked = append(result.Blocked, plan.Blocked{Node: c.Name, Cause: hold.Cause, Reason: explain.Shorten(hold.Sentence), RemovalReason: c.removalReason()})
 		}
 	}
 	return result

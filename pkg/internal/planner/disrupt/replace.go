@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	"github.com/samber/lo"
 
-	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -116,38 +115,26 @@ func (p *planner) removeEmpty(ctx context.Context) {
 	}
 }
 
-// replace removes the nodes that have expired, have drifted or starve a DaemonSet: the
-// empty ones first, then those that have waited longest.
-func (p *planner) replace(ctx context.Context, reason string) {
-	due := p.free(func(c *candidate) bool {
-		return p.movable(c, reason) && (reason == plan.ReasonExpired && c.expired > 0 || reason == plan.ReasonDrifted && c.drifted ||
-			reason == plan.ReasonDaemonSet && c.starved && !c.drifted && c.expired <= 0)
-	})
-	waited := func(c *candidate) time.Duration {
-		if reason == plan.ReasonExpired {
-			return c.expired
-		}
-		if c.Claim == nil || reason != plan.ReasonDrifted {
-			return 0
-		}
-		return p.snap.Now.Sub(meta.FindStatusCondition(c.Claim.Status.Conditions, karpv1.ConditionDrifted).LastTransitionTime.Time)
-	}
+// replace removes the nodes that are due for a reason: the empty ones first, then those
+// that have waited longest.
+func (p *planner) replace(ctx context.Context, reason reasons.Reason) {
+	due := p.free(func(c *candidate) bool { return lo.HasKey(c.due, reason.Name) && p.movable(c, reason.Name) })
 	slices.SortStableFunc(due, func(a, b *candidate) int {
-		return cmp.Or(min(len(a.pods), 1)-min(len(b.pods), 1), cmp.Compare(waited(b), waited(a)))
+		return cmp.Or(min(len(a.pods), 1)-min(len(b.pods), 1), cmp.Compare(b.due[reason.Name], a.due[reason.Name]))
 	})
 	for _, c := range due {
 		if ctx.Err() != nil {
 			return
 		}
 		var hold *budget.Hold
-		if reason == plan.ReasonDaemonSet {
+		if !reason.Retires {
 			hold = p.unmovable(c.pods)
 		}
 		if hold == nil {
-			hold = p.attempt(ctx, newMove(reason, c))
+			hold = p.attempt(ctx, newMove(reason.Name, c))
 		}
 		if hold != nil {
-			c.hold = budget.Holdf(hold.Cause, "%s, but stays: %s", reason, hold.Sentence)
+			c.hold = budget.Holdf(hold.Cause, "%s, but stays: %s", reason.Name, hold.Sentence)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -113,6 +114,18 @@ var _ = Describe("expiry", func() {
 		Entry("for a protected pod", plan.HoldDoNotDisrupt, 0, weekly(), annotated(karpv1.DoNotDisruptAnnotationKey, "true")),
 		Entry("for room", plan.HoldNoPlace, 1, weekly(), Selecting(Host, "node")),
 	)
+
+	It("is the reason of a blocked node that has also drifted", func() {
+		pool := weekly(Budgets(karpv1.Budget{Nodes: "0"}))
+		old, drifted := Node("old", pool, "m5.large", A), Node("drifted", pool, "m5.large", A)
+		both := claimOf(old, karpv1.ConditionInitialized, karpv1.ConditionDrifted)
+		both.CreationTimestamp, both.Spec.ExpireAfter = metav1.NewTime(Now.Add(-week-time.Hour)), "168h"
+		result := round(pool, old, both, drifted, claimOf(drifted, karpv1.ConditionInitialized, karpv1.ConditionDrifted),
+			Node("empty", pool, "m5.large", A, aged(time.Hour)), Node("used", pool, "m5.large", A, aged(time.Hour)), running("web", "used"))
+		Expect(lo.SliceToMap(result.Blocked, func(b plan.Blocked) (string, string) { return b.Node, b.RemovalReason })).To(Equal(map[string]string{
+			"old": plan.ReasonExpired, "drifted": plan.ReasonDrifted, "empty": plan.ReasonEmpty, "used": plan.ReasonUnderutilized,
+		}))
+	})
 
 	It("is not put off by a pending pod that fits the node", func() {
 		pool := weekly()

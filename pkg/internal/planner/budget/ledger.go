@@ -10,6 +10,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -29,12 +30,12 @@ func Holdf(cause plan.Hold, format string, args ...any) *Hold {
 type Ledger struct {
 	now      time.Time
 	accounts map[*model.Pool]*account
-	pdbs     pdbIndex
+	pdbs     PDBs
 	// residents holds each node's pods as they are, whatever the simulation does.
 	residents map[string][]*model.Pod
-	// covered and stakes remember the pods and nodes that have been asked about.
-	covered map[*model.PodGroup][]*pdb
-	stakes  map[*model.Node]*stake
+	// covered and objectors remember the pods and nodes that have been asked about.
+	covered   map[*model.PodGroup]cover
+	objectors map[*model.Node]*objectors
 	// taken is reused by each call of Admit.
 	taken map[*pdb]int32
 
@@ -46,8 +47,8 @@ type Ledger struct {
 // spent their part.
 func New(snap *model.Snapshot, cluster *model.Cluster) *Ledger {
 	l := &Ledger{
-		now: snap.Now, accounts: map[*model.Pool]*account{}, pdbs: indexPDBs(cluster.PDBs),
-		residents: map[string][]*model.Pod{}, covered: map[*model.PodGroup][]*pdb{}, stakes: map[*model.Node]*stake{}, taken: map[*pdb]int32{},
+		now: snap.Now, accounts: map[*model.Pool]*account{}, pdbs: NewPDBs(cluster.PDBs),
+		residents: map[string][]*model.Pod{}, covered: map[*model.PodGroup]cover{}, objectors: map[*model.Node]*objectors{}, taken: map[*pdb]int32{},
 	}
 	for _, pod := range snap.Pods {
 		if pod.Object.Spec.NodeName != "" && pod.Object.DeletionTimestamp == nil {
@@ -59,7 +60,7 @@ func New(snap *model.Snapshot, cluster *model.Cluster) *Ledger {
 	}
 	for _, node := range snap.Existing {
 		if node.Deleting || node.Leaving {
-			l.spendPDBs(node)
+			l.eachDisruption(node, func(budget *pdb) { budget.draining++ })
 		}
 		if node.Pool != nil {
 			l.accounts[node.Pool].count(node)
@@ -81,25 +82,43 @@ func (l *Ledger) Protection(node *model.Node, reason string) *Hold {
 	if overridesPods(node, reason) {
 		return nil
 	}
-	if pod := l.stakeIn(node).protector; pod != nil {
+	if pod := l.objectorsOn(node).protector; pod != nil {
 		return Holdf(plan.HoldDoNotDisrupt, "Pod %s has the annotation %s=%s; the node can go once that ends", pod.Name, key, pod.Object.Annotations[key])
 	}
 	return nil
 }
 
-// stake is what a node's residents have to say to its removal.
-type stake struct {
+// objectors are the residents of a node that can object to its removal.
+type objectors struct {
 	// protector is the first pod with do-not-disrupt in force, or nil.
 	protector *model.Pod
 	covered   []coveredPod
 }
 
-func (l *Ledger) stakeIn(node *model.Node) *stake {
-	s := l.stakes[node]
+type coveredPod struct {
+	*model.Pod
+	budgets cover
+	ready   bool
+}
+
+// Covers reports whether a PodDisruptionBudget selects pod.
+func (l *Ledger) Covers(pod *model.Pod) bool { return len(l.budgetsOf(pod)) > 0 }
+
+func (l *Ledger) budgetsOf(pod *model.Pod) cover {
+	budgets, known := l.covered[pod.PodGroup]
+	if !known || pod.PodGroup == nil {
+		budgets = l.pdbs.covering(pod.Object)
+		l.covered[pod.PodGroup] = budgets
+	}
+	return budgets
+}
+
+func (l *Ledger) objectorsOn(node *model.Node) *objectors {
+	s := l.objectors[node]
 	if s != nil {
 		return s
 	}
-	s = &stake{}
+	s = &objectors{}
 	for _, pod := range l.residents[node.Name] {
 		if s.protector == nil && Protected(pod.Object, l.now) {
 			s.protector = pod
@@ -108,7 +127,7 @@ func (l *Ledger) stakeIn(node *model.Node) *stake {
 			s.covered = append(s.covered, coveredPod{pod, budgets, podReady(pod.Object)})
 		}
 	}
-	l.stakes[node] = s
+	l.objectors[node] = s
 	return s
 }
 
@@ -133,7 +152,7 @@ func overridesPods(node *model.Node, reason string) bool {
 		period = node.Claim.Spec.TerminationGracePeriod
 	}
 	_, bounded := period.Finite()
-	return bounded && Retires(reason)
+	return bounded && reasons.Of(reason).Retires
 }
 
 // Pace says how a move treats a PodDisruptionBudget that it needs more than once.
@@ -177,6 +196,42 @@ func (l *Ledger) Admit(nodes []*model.Node, reason string, pace Pace) *Hold {
 	return nil
 }
 
+// checkPDBs refuses a node with a pod whose budget has nothing left after taken. One
+// disruption is enough for a whole node, whose pods can leave in turn. A move takes long
+// enough for a pod to become ready, so only AlwaysAllow excuses one that is not. With
+// override, a budget that can never agree is passed over, but one that can still sets the pace.
+func (l *Ledger) checkPDBs(node *model.Node, taken map[*pdb]int32, override bool) *Hold {
+	for _, pod := range l.objectorsOn(node).covered {
+		budget := pod.budgets[0]
+		switch verdict := pod.budgets.judge(pod.ready, taken[budget]); {
+		case verdict == coveredTwice && !override:
+			return Holdf(plan.HoldPDB, "Pod %s is under two PodDisruptionBudgets, %s and %s, so it cannot be evicted; remove or narrow one",
+				pod.Name, budget.Name, pod.budgets[1].Name)
+		case verdict == noneAllowed && !override:
+			return Holdf(plan.HoldPDB, "PodDisruptionBudget %s/%s allows no disruption of pod %s; add a ready replica or loosen the budget",
+				budget.Namespace, budget.Name, pod.Object.Name)
+		case verdict == allSpent:
+			return Holdf(plan.HoldBudget, "PodDisruptionBudget %s/%s is taken by other nodes that are on their way out; the node waits its turn",
+				budget.Namespace, budget.Name)
+		}
+	}
+	return nil
+}
+
+// eachDisruption calls spend for each ready pod that leaving the node would take
+// from a budget. DaemonSet pods are left out: a budget would then let only one node
+// go at a time, although their number falls with the nodes'.
+func (l *Ledger) eachDisruption(node *model.Node, spend func(*pdb)) {
+	for _, pod := range l.objectorsOn(node).covered {
+		if pod.Daemon || !pod.ready {
+			continue
+		}
+		for _, budget := range pod.budgets {
+			spend(budget)
+		}
+	}
+}
+
 // Residents returns the pods that run on a node and are not terminating, by name.
 func (l *Ledger) Residents(node *model.Node) []*model.Pod { return l.residents[node.Name] }
 
@@ -200,6 +255,6 @@ func (l *Ledger) Closed(pool *model.Pool, reason string) bool {
 func (l *Ledger) Spend(nodes []*model.Node) {
 	for _, node := range nodes {
 		l.accounts[node.Pool].spent++
-		l.spendPDBs(node)
+		l.eachDisruption(node, func(budget *pdb) { budget.draining++ })
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -81,19 +82,14 @@ func isActive(budget karpv1.Budget, now time.Time) (bool, error) {
 	return !opened.IsZero() && !opened.After(now), nil
 }
 
-// strictest returns the least that an active budget allows for a reason. No budget
-// names Expired, so only those without reasons apply to it. A node that is too small for
-// a DaemonSet counts as drifted.
+// strictest returns the least that an active budget allows for a reason.
 func (a *account) strictest(reason string) (allowed int, budget *activeBudget) {
-	if reason == plan.ReasonDaemonSet {
-		reason = plan.ReasonDrifted
-	}
 	if a.fault != nil {
 		return 0, nil
 	}
 	allowed = math.MaxInt32
 	for i, candidate := range a.active {
-		applies := len(candidate.Reasons) == 0 || slices.Contains(candidate.Reasons, karpv1.DisruptionReason(reason))
+		applies := len(candidate.Reasons) == 0 || slices.Contains(candidate.Reasons, reasons.Of(reason).Budget)
 		if applies && candidate.allowed < allowed {
 			allowed, budget = candidate.allowed, &a.active[i]
 		}
@@ -115,4 +111,16 @@ func (a *account) hold(pool *model.Pool, reason string) *Hold {
 		return Holdf(plan.HoldBudget, "The budget of NodePool %q (nodes: %s) is taken by nodes that are unready or on their way out; the node waits its turn",
 			pool.Name, budget.Nodes)
 	}
+}
+
+// Allowed returns how many nodes of a pool of this size its budgets let be on their
+// way out at once, for a reason. Without a budget that applies, that is all of them.
+func Allowed(budgets []karpv1.Budget, size int, reason string, now time.Time) int {
+	a := account{size: size}
+	a.open(budgets, now)
+	allowed, budget := a.strictest(reason)
+	if budget == nil {
+		return min(allowed, size)
+	}
+	return allowed
 }
