@@ -24,9 +24,9 @@ type Caps struct {
 // microdollars rounds to a unit in which prices add up exactly.
 func microdollars(dollars float64) int64 { return int64(math.Round(min(dollars, 1e9) * 1e6)) }
 
-// Restrain adds the caps, and each pool's back-off, to the limits of the pools. It is
+// ApplyCaps adds the caps, and each pool's back-off, to the limits of the pools. It is
 // called once, before anything is planned.
-func (s *Snapshot) Restrain(cluster *Cluster, caps Caps) {
+func (s *Snapshot) ApplyCaps(cluster *Cluster, caps Caps) {
 	var shared []*Limit
 	if caps.Nodes > 0 {
 		shared = append(shared, &Limit{Max: int64(caps.Nodes), charge: func(Bill) int64 { return 1 }, Sentence: fmt.Sprintf(
@@ -97,3 +97,6 @@ func (s *Snapshot) priceNodes(byClass map[string][]*catalog.InstanceType, planne
 		node.Bill.Price = dearest
 	}
 }
+
+// Restrain is ApplyCaps.
+func (s *Snapshot) Restrain(cluster *Cluster, caps Caps) { s.ApplyCaps(cluster, caps) }

@@ -30,10 +30,10 @@ func (r *round) keepBreadth(shapes []shape, markets []*market) []shape {
 	var kept []shape
 	var families []*family
 	known, familiesOf := map[string]*family{}, map[*supply.Template][]*family{}
-	all := r.stock.DemandOf(r.classes)
+	all := r.supply.DemandOf(r.classes)
 	for _, s := range shapes {
 		template := s.offer.Template
-		if !template.Spot() && len(template.Source.MinValues) == 0 {
+		if !template.Spot() && len(template.NodePool.MinValues) == 0 {
 			kept = append(kept, s)
 			continue
 		}
@@ -41,7 +41,7 @@ func (r *round) keepBreadth(shapes []shape, markets []*market) []shape {
 			for _, peers := range r.peerSets(s, markets, all) {
 				name := string(peers.AppendKey(nil))
 				if known[name] == nil {
-					known[name] = r.newFamily(template.Source, peers, markets)
+					known[name] = r.newFamily(template.NodePool, peers, markets)
 					families = append(families, known[name])
 				}
 				familiesOf[template] = append(familiesOf[template], known[name])
@@ -83,14 +83,14 @@ func (r *round) peerSets(s shape, markets []*market, all *supply.Demand) []bitse
 	return sets
 }
 
-func (r *round) newFamily(source *supply.Source, peers bitset.Set, markets []*market) *family {
+func (r *round) newFamily(pool *supply.NodePool, peers bitset.Set, markets []*market) *family {
 	f := &family{markets: bitset.New(len(markets))}
 	for m, market := range markets {
 		if market.reach.Covers(peers) {
 			f.markets.Add(m)
 		}
 	}
-	for _, offer := range source.Offers {
+	for _, offer := range pool.Offers {
 		if t := r.targetOf[offer.Template.ID]; t >= 0 && peers.Has(t) && offer.Unavailable == "" {
 			f.offers, f.rooms = append(f.offers, offer), append(f.rooms, r.sizeOf(offer.Room))
 		}
@@ -121,11 +121,11 @@ func (r *round) trim(s shape, f *family, need packing.Size) (shape, bool) {
 	if s.offer.Template.Spot() && len(f.offers) >= supply.SpotBreadth {
 		wanted = supply.SpotBreadth
 	}
-	breadth := s.offer.Template.Source.NewBreadth(wanted)
+	breadth := s.offer.Template.NodePool.NewBreadth(wanted)
 	var partial []backup
 	for at, offer := range f.offers {
 		switch cover := r.cover(&f.rooms[at], &s.room); {
-		case offer.Exotic && !s.offer.Exotic && len(offer.Template.Source.MinValues) == 0:
+		case offer.Exotic && !s.offer.Exotic && len(offer.Template.NodePool.MinValues) == 0:
 		case cover == 1:
 			if breadth.Add(offer); breadth.Enough() {
 				return s, true
@@ -143,7 +143,7 @@ func (r *round) trim(s shape, f *family, need packing.Size) (shape, bool) {
 			}
 		}
 	}
-	return s, breadth.Shortfall() == nil || !r.stock.Strict()
+	return s, breadth.Shortfall() == nil || !r.supply.Strict()
 }
 
 // serveOversize adds shapes for items that fit a whole shape but no trimmed one.

@@ -123,7 +123,7 @@ func (p *placer) shrink() {
 			p.unsettled = true
 			return true
 		}
-		demand, planned := launch.Demand(p.stock), launch.Offer
+		demand, planned := launch.Demand(p.supply), launch.Offer
 		for offer := range demand.Holders(planned.Template) {
 			if offer.Price >= planned.Price {
 				break
@@ -136,7 +136,7 @@ func (p *placer) shrink() {
 				p.snap.Revert(fork)
 				continue
 			}
-			launch.Node, launch.Offer = p.stock.Launch(offer), offer
+			launch.Node, launch.Offer = p.supply.Launch(offer), offer
 			p.open[slices.Index(p.open, old)] = launch.Node
 			for _, pod := range pods {
 				p.snap.Bind(pod, launch.Node)

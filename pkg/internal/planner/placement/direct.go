@@ -59,7 +59,7 @@ func (p *placer) accepts(class *model.PodClass, node *model.Node) bool {
 		return false
 	}
 	if at := slices.IndexFunc(p.Launches, func(launch *Launch) bool { return launch.Node == node }); at >= 0 {
-		return p.Launches[at].Takes(p.stock, p.waiting[class][0])
+		return p.Launches[at].Takes(p.supply, p.waiting[class][0])
 	}
 	return len(p.Launches) == 0 || !crowds(class, node)
 }
@@ -74,14 +74,14 @@ func crowds(class *model.PodClass, node *model.Node) bool {
 
 // Takes reports whether a launch can take one more pod, which has no node and
 // passes kube-scheduler's filters there.
-func (l *Launch) Takes(stock *supply.Supply, pod *model.Pod) bool {
-	if crowded := crowds(pod.Class, l.Node); crowded || !stock.Strict() {
+func (l *Launch) Takes(supply *supply.Supply, pod *model.Pod) bool {
+	if crowded := crowds(pod.Class, l.Node); crowded || !supply.Strict() {
 		return !crowded
 	}
 	// More pods could leave it with too few offers that hold them.
-	defer stock.Snapshot.Revert(stock.Snapshot.Fork())
-	stock.Snapshot.Bind(pod, l.Node)
-	return l.Demand(stock).Shortfall(l.Offer.Template) == nil
+	defer supply.Snapshot.Revert(supply.Snapshot.Fork())
+	supply.Snapshot.Bind(pod, l.Node)
+	return l.Demand(supply).Shortfall(l.Offer.Template) == nil
 }
 
 // placeRest tries the pods that the rounds left, one at a time and under the
@@ -104,13 +104,13 @@ func (p *placer) placeRest(ctx context.Context) {
 
 func (p *placer) cheapestLaunch(class *model.PodClass) (best *supply.Offer) {
 	price := func(offer *supply.Offer) float64 { return offer.Price * (1 + offer.Template.Surcharge()) }
-	for _, template := range p.stock.Templates {
-		trial := p.stock.Try(class, template)
+	for _, template := range p.supply.Templates {
+		trial := p.supply.Try(class, template)
 		p.Limited = p.Limited || trial.Stage == supply.OverLimit || trial.Stage == supply.NoAddresses
 		if trial.Stage != supply.Launchable {
 			continue
 		}
-		if best == nil || cmp.Or(cmp.Compare(best.Template.Source.Weight, template.Source.Weight), cmp.Compare(price(trial.Offer), price(best))) < 0 {
+		if best == nil || cmp.Or(cmp.Compare(best.Template.NodePool.Weight, template.NodePool.Weight), cmp.Compare(price(trial.Offer), price(best))) < 0 {
 			best = trial.Offer
 		}
 	}

@@ -28,29 +28,29 @@ type Choice struct {
 // listed only while the pool's limits would hold even if every launch took its
 // largest, unless minValues needs it. The same goes for subnets. None costs more than
 // its launch plus extra, and a launch into a reservation has none.
-func Choices(stock *supply.Supply, launches []*Launch, extra float64) []Choice {
+func Choices(from *supply.Supply, launches []*Launch, extra float64) []Choice {
 	choices := make([]Choice, len(launches))
 	spent, drawn := map[*model.Limit]int64{}, map[*model.Subnet]int{}
 	for i, launch := range launches {
-		planned, source := launch.Offer, launch.Offer.Template.Source
+		planned, pool := launch.Offer, launch.Offer.Template.NodePool
 		growth := func(limit *model.Limit, offer *supply.Offer) int64 {
 			return limit.Charge(offer.Bill()) - limit.Charge(planned.Bill())
 		}
 		withinLimits := func(offer *supply.Offer) bool {
-			for _, limit := range source.Limits {
+			for _, limit := range pool.Limits {
 				if growth(limit, offer) > max(0, limit.Left()-spent[limit]) {
 					return false
 				}
 			}
 			return true
 		}
-		demand := launch.Demand(stock)
+		demand := launch.Demand(from)
 		subnets := newFallbackSubnets(launch, demand, drawn)
 		if planned.Template.Reservation == nil {
 			choices[i] = choose(demand, planned, planned.Price+extra, withinLimits, subnets)
 		}
 		choices[i].Subnets = subnets.spend(choices[i].Fallbacks)
-		for _, limit := range source.Limits {
+		for _, limit := range pool.Limits {
 			most := int64(0)
 			for _, offer := range choices[i].Fallbacks {
 				most = max(most, growth(limit, offer))
@@ -66,7 +66,7 @@ func choose(demand *supply.Demand, planned *supply.Offer, dearest float64, withi
 	if planned.Template.Spot() {
 		wanted = supply.SpotBreadth - 1
 	}
-	values := planned.Template.Source.NewBreadth(0)
+	values := planned.Template.NodePool.NewBreadth(0)
 	values.Add(planned)
 	for offer := range demand.Holders(planned.Template) {
 		near := offer.Price <= nearPrice*planned.Price && len(choice.Fallbacks) < maxFallbacks

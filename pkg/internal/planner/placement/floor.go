@@ -12,27 +12,27 @@ import (
 // Floor returns an hourly cost below which no set of new nodes holds the pods. It
 // keeps their sizes, selectors, tolerations and required rules on hosts, and
 // drops everything else: zones, limits, counts, weights, breadth and preferences.
-func Floor(stock *supply.Supply, pods []*model.Pod) float64 {
+func Floor(from *supply.Supply, pods []*model.Pod) float64 {
 	if len(pods) == 0 {
 		return 0
 	}
-	return packing.Floor(&relaxed(stock, pods, true).problem)
+	return packing.Floor(&relaxed(from, pods, true).problem)
 }
 
 // Values returns what a pod of each class adds to the floor of all the pods: the
 // hourly cost of its share of a well-packed node. Reservations are left out, as they
 // would make every pod look free.
-func Values(stock *supply.Supply, pods []*model.Pod) map[*model.PodClass]float64 {
+func Values(from *supply.Supply, pods []*model.Pod) map[*model.PodClass]float64 {
 	values := map[*model.PodClass]float64{}
-	r := relaxed(stock, pods, false)
+	r := relaxed(from, pods, false)
 	for i, value := range packing.Values(&r.problem) {
 		values[r.items[i].members[0]] = value
 	}
 	return values
 }
 
-func relaxed(stock *supply.Supply, pods []*model.Pod, withReserved bool) *round {
-	r := &round{placer: &placer{snap: stock.Snapshot, stock: stock}, pending: map[*model.Counter]bool{}}
+func relaxed(from *supply.Supply, pods []*model.Pod, withReserved bool) *round {
+	r := &round{placer: &placer{snap: from.Snapshot, supply: from}, pending: map[*model.Counter]bool{}}
 	r.findTemplates(func(offer *supply.Offer) bool {
 		return offer.Unavailable == "" && (offer.Template.Reservation == nil || withReserved && offer.Reservation.Available > 0)
 	})

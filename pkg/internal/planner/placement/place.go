@@ -63,9 +63,9 @@ type Result struct {
 
 // Pods binds pods to open nodes or to new ones, in the supply's snapshot. A pod
 // that has no node afterwards can have none.
-func Pods(ctx context.Context, stock *supply.Supply, request Request, options Options) Result {
+func Pods(ctx context.Context, supply *supply.Supply, request Request, options Options) Result {
 	p := &placer{
-		Options: options, snap: stock.Snapshot, stock: stock, open: slices.Clone(request.Open),
+		Options: options, snap: supply.Snapshot, supply: supply, open: slices.Clone(request.Open),
 		waiting: map[*model.PodClass][]*model.Pod{},
 	}
 	for _, launch := range request.Launches {
@@ -92,8 +92,8 @@ func Pods(ctx context.Context, stock *supply.Supply, request Request, options Op
 type placer struct {
 	Options
 	Result
-	snap  *model.Snapshot
-	stock *supply.Supply
+	snap   *model.Snapshot
+	supply *supply.Supply
 	// open holds the nodes that may take pods, launches included.
 	open []*model.Node
 
@@ -137,7 +137,7 @@ func (p *placer) bind(class *model.PodClass, node *model.Node) {
 
 // launch adds a node. Trimmed says that it was packed below its room, for breadth.
 func (p *placer) launch(offer *supply.Offer, trimmed bool) *model.Node {
-	node := p.stock.Launch(offer)
+	node := p.supply.Launch(offer)
 	sealed := trimmed || offer.Template.HasMinValues()
 	p.Launches, p.open = append(p.Launches, &Launch{Node: node, Offer: offer, sealed: sealed}), append(p.open, node)
 	p.unsettled = p.unsettled || len(p.bound) > 0
@@ -150,14 +150,14 @@ func (l *Launch) Pods() []*model.Pod {
 }
 
 // Demand sums up the launch's pods and its spare room.
-func (l *Launch) Demand(stock *supply.Supply) *supply.Demand {
+func (l *Launch) Demand(supply *supply.Supply) *supply.Demand {
 	var classes []*model.PodClass
 	for _, pod := range append(l.Pods(), l.Spare...) {
 		classes = append(classes, pod.Class)
 	}
-	demand := stock.DemandOf(classes)
+	demand := supply.DemandOf(classes)
 	if l.Node.Pool.Static {
-		demand.KeepZone(stock.Snapshot)
+		demand.KeepZone(supply.Snapshot)
 	}
 	return demand
 }

@@ -46,9 +46,9 @@ func (r *round) state(markets []*market) {
 			stated.Domains = append(stated.Domains, int32(s.target.domain(key)))
 		}
 		if s.offer != nil {
-			stated.Pool = slices.Index(r.stock.Sources, s.offer.Template.Source)
+			stated.Pool = slices.Index(r.supply.NodePools, s.offer.Template.NodePool)
 			stated.Price = s.offer.Price * (1 + s.surcharge)
-			for _, limit := range s.offer.Template.Source.Limits {
+			for _, limit := range s.offer.Template.NodePool.Limits {
 				stated.Charges = append(stated.Charges, charge(limit, limit.Left(), limit.Charge(s.offer.Bill())))
 			}
 		}

@@ -20,7 +20,7 @@ func (r *round) reachOf(it *item) bitset.Set {
 			reach.Add(t)
 		}
 	}
-	if r.stock.Strict() {
+	if r.supply.Strict() {
 		r.dropNarrowPools(it, reach)
 	}
 	return reach
@@ -96,23 +96,23 @@ func lacks(rule *model.Rule) func(*model.PodClass) bool {
 
 // dropNarrowPools removes the templates of pools whose minValues the item cannot meet.
 func (r *round) dropNarrowPools(it *item, reach bitset.Set) {
-	for _, source := range r.stock.Sources {
-		if len(source.MinValues) == 0 {
+	for _, pool := range r.supply.NodePools {
+		if len(pool.MinValues) == 0 {
 			continue
 		}
 		breadths := map[string]*supply.Breadth{}
-		for _, offer := range slices.Backward(source.Offers) {
+		for _, offer := range slices.Backward(pool.Offers) {
 			t := r.targetOf[offer.Template.ID]
 			if t < 0 || !reach.Has(t) || offer.Unavailable != "" || offer.Template.Reservation != nil || !it.need.Fits(offer.Room) {
 				continue
 			}
 			if breadths[offer.CapacityType] == nil {
-				breadths[offer.CapacityType] = source.NewBreadth(0)
+				breadths[offer.CapacityType] = pool.NewBreadth(0)
 			}
 			breadths[offer.CapacityType].Add(offer)
 		}
 		for t := range reach.All() {
-			if template := r.targets[t].template; template != nil && template.Source == source && template.HasMinValues() {
+			if template := r.targets[t].template; template != nil && template.NodePool == pool && template.HasMinValues() {
 				if breadth := breadths[template.CapacityType]; breadth == nil || !breadth.Enough() {
 					reach.Remove(t)
 				}
@@ -125,7 +125,7 @@ func (r *round) dropNarrowPools(it *item, reach bitset.Set) {
 // decides where to launch, so it says nothing against a node that exists.
 func (r *round) heaviest(targets bitset.Set) bitset.Set {
 	top := r.topWeight(targets)
-	return r.filter(targets, func(t *target) bool { return t.template == nil || t.template.Source.Weight == top })
+	return r.filter(targets, func(t *target) bool { return t.template == nil || t.template.NodePool.Weight == top })
 }
 
 // topWeight returns the highest weight among the templates, or -1.
@@ -133,7 +133,7 @@ func (r *round) topWeight(targets bitset.Set) int32 {
 	top := int32(-1)
 	for t := range targets.All() {
 		if template := r.targets[t].template; template != nil {
-			top = max(top, template.Source.Weight)
+			top = max(top, template.NodePool.Weight)
 		}
 	}
 	return top

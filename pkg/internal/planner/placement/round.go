@@ -96,7 +96,7 @@ func (r *round) complete(it *item) *item {
 	members := it.members
 	it.need, it.quota = members[0].Requests, packing.NoQuota
 	if len(members) > 1 {
-		it.need = r.stock.DemandOf(members).Need
+		it.need = r.supply.DemandOf(members).Need
 	}
 	for m, class := range members {
 		if slices.Contains(members[:m], class) {
@@ -171,8 +171,8 @@ func withPods(room resources.Vector, pods int) resources.Vector {
 }
 
 func (r *round) findTemplates(usable func(*supply.Offer) bool) {
-	r.targetOf = slices.Repeat([]int{-1}, len(r.stock.Templates))
-	for _, offer := range r.stock.Offers {
+	r.targetOf = slices.Repeat([]int{-1}, len(r.supply.Templates))
+	for _, offer := range r.supply.Offers {
 		if !usable(offer) {
 			continue
 		}
@@ -180,7 +180,7 @@ func (r *round) findTemplates(usable func(*supply.Offer) bool) {
 		if at := &r.targetOf[offer.Template.ID]; *at < 0 {
 			*at = len(r.targets)
 			surcharge := offer.Template.Surcharge()
-			r.targets = append(r.targets, target{node: offer.Template.Model, template: offer.Template, price: offer.Price * (1 + surcharge), surcharge: surcharge})
+			r.targets = append(r.targets, target{node: offer.Template.Node, template: offer.Template, price: offer.Price * (1 + surcharge), surcharge: surcharge})
 		}
 	}
 	// The dearest offers tend to be the largest, and so spare the most comparisons.
@@ -195,18 +195,18 @@ func (r *round) findTemplates(usable func(*supply.Offer) bool) {
 const anyPool = math.MaxInt
 
 func (r *round) countPools(it *item) int {
-	var sources []*supply.Source
+	var pools []*supply.NodePool
 	for t := range it.reach.All() {
 		template := r.targets[t].template
-		if template == nil || slices.Contains(sources, template.Source) {
+		if template == nil || slices.Contains(pools, template.NodePool) {
 			continue
 		}
-		if len(template.Source.Limits) == 0 {
+		if len(template.NodePool.Limits) == 0 {
 			return anyPool
 		}
-		sources = append(sources, template.Source)
+		pools = append(pools, template.NodePool)
 	}
-	return len(sources)
+	return len(pools)
 }
 
 // chooseDims takes the resources that items ask for. Items that ask for more

@@ -79,7 +79,7 @@ func (r *round) allShapes(markets []*market) (open, forSale []shape) {
 // undominated drops each shape for which another in its group costs no more,
 // holds as much and serves the same markets. Shapes must be cheapest first.
 func (r *round) undominated(shapes []shape, group func(*supply.Template) string, withLimits bool) []shape {
-	groups, groupOf := map[string]*[]int{}, make([]*[]int, len(r.stock.Templates))
+	groups, groupOf := map[string]*[]int{}, make([]*[]int, len(r.supply.Templates))
 	dropped := make([]bool, len(shapes))
 	for s := range shapes {
 		candidate, template := &shapes[s], shapes[s].offer.Template
@@ -122,20 +122,20 @@ func (r *round) dominates(a, b *shape, withLimits bool) bool {
 	if a.surcharge > b.surcharge || !a.markets.Covers(b.markets) {
 		return false
 	}
-	source := a.offer.Template.Source
-	if !withLimits || len(source.Limits) == 0 {
+	pool := a.offer.Template.NodePool
+	if !withLimits || len(pool.Limits) == 0 {
 		return true
 	}
-	return source == b.offer.Template.Source && !slices.ContainsFunc(source.Limits, func(limit *model.Limit) bool {
+	return pool == b.offer.Template.NodePool && !slices.ContainsFunc(pool.Limits, func(limit *model.Limit) bool {
 		return limit.Charge(a.offer.Bill()) > limit.Charge(b.offer.Bill())
 	})
 }
 
 // siteName is equal for templates that quotas and host rules cannot tell apart.
 func (r *round) siteName(template *supply.Template) string {
-	name := fmt.Append(nil, template.Model.Domains[model.ZoneKey])
+	name := fmt.Append(nil, template.Node.Domains[model.ZoneKey])
 	for _, key := range r.quotaKeys {
-		name = fmt.Append(name, " ", template.Model.Domains[key.ID])
+		name = fmt.Append(name, " ", template.Node.Domains[key.ID])
 	}
 	for _, set := range template.Daemons {
 		if len(set.Class.Counters) > 0 {
@@ -169,7 +169,7 @@ func (r *round) findShapes(markets []*market) []shape {
 	}
 	forSale = slices.DeleteFunc(forSale, func(s shape) bool { return s.offer.Template.Reservation != nil })
 	forSale = r.undominated(forSale, func(t *supply.Template) string {
-		return fmt.Sprint(r.siteName(t), " ", t.Source.Name, " ", t.CapacityType)
+		return fmt.Sprint(r.siteName(t), " ", t.NodePool.Name, " ", t.CapacityType)
 	}, true)
 	return append(open, r.undominated(r.keepBreadth(forSale, markets), r.siteName, true)...)
 }

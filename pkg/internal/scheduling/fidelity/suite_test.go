@@ -27,7 +27,7 @@ var live *stage
 func TestFidelity(t *testing.T) {
 	RegisterFailHandler(Fail)
 	log.SetLogger(GinkgoLogr)
-	RunSpecs(t, "Fidelity")
+	RunSpecs(t, "Fidelity", Label("server"))
 }
 
 var _ = BeforeSuite(func(ctx context.Context) {

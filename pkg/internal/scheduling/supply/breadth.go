@@ -20,7 +20,7 @@ type Breadth struct {
 }
 
 // NewBreadth asks for the pool's minValues, and for a number of offers.
-func (s *Source) NewBreadth(offers int) *Breadth {
+func (s *NodePool) NewBreadth(offers int) *Breadth {
 	return &Breadth{required: s.MinValues, values: make([][]string, len(s.MinValues)), wanted: offers}
 }
 
@@ -65,7 +65,7 @@ func (b *Breadth) Enough() bool {
 
 // HasMinValues reports whether a launch must name offers of several kinds. One into
 // a reservation need not: its capacity is certain.
-func (t *Template) HasMinValues() bool { return len(t.Source.MinValues) > 0 && t.Reservation == nil }
+func (t *Template) HasMinValues() bool { return len(t.NodePool.MinValues) > 0 && t.Reservation == nil }
 
 // Strict reports whether a node that cannot honour minValues is refused.
 func (s *Supply) Strict() bool { return !s.bestEffortMinValues }

@@ -65,23 +65,23 @@ func (c *Demand) Substitutes(planned, other *Template) bool {
 	if planned == other {
 		return true
 	}
-	return c.Alike(planned, other) && !slices.ContainsFunc(c.filters, func(filter *model.Filter) bool { return !filter.Accepts(other.Model) })
+	return c.Alike(planned, other) && !slices.ContainsFunc(c.filters, func(filter *model.Filter) bool { return !filter.Accepts(other.Node) })
 }
 
 // KeepsPreferences reports whether every pod likes other at least as much as planned.
 func (c *Demand) KeepsPreferences(planned, other *Template) bool {
 	return !slices.ContainsFunc(c.filters, func(filter *model.Filter) bool {
-		return filter.Preference(other.Model) < filter.Preference(planned.Model)
+		return filter.Preference(other.Node) < filter.Preference(planned.Node)
 	})
 }
 
 // Alike reports whether one launch could name offers of both templates, and the
 // demand's rules on other pods would not notice which it got.
 func (c *Demand) Alike(a, b *Template) bool {
-	if a.Source != b.Source || a.CapacityType != b.CapacityType || a.Choice != b.Choice {
+	if a.NodePool != b.NodePool || a.CapacityType != b.CapacityType || a.Choice != b.Choice {
 		return false
 	}
-	if slices.ContainsFunc(c.bound, func(key *model.Key) bool { return a.Model.Domains[key.ID] != b.Model.Domains[key.ID] }) {
+	if slices.ContainsFunc(c.bound, func(key *model.Key) bool { return a.Node.Domains[key.ID] != b.Node.Domains[key.ID] }) {
 		return false
 	}
 	return !c.hostRules || slices.Equal(countedDaemons(a), countedDaemons(b))
@@ -103,7 +103,7 @@ func countedDaemons(t *Template) []*model.Pod {
 func (c *Demand) Holders(planned *Template) func(yield func(*Offer) bool) {
 	return func(yield func(*Offer) bool) {
 		verdicts := map[*Template]bool{}
-		for _, offer := range planned.Source.Offers {
+		for _, offer := range planned.NodePool.Offers {
 			if !c.Need.Fits(offer.Room) || offer.Unavailable != "" {
 				continue
 			}
@@ -124,7 +124,7 @@ func (c *Demand) Shortfall(planned *Template) *Shortfall {
 	if !planned.HasMinValues() {
 		return nil
 	}
-	breadth := planned.Source.NewBreadth(0)
+	breadth := planned.NodePool.NewBreadth(0)
 	for offer := range c.Holders(planned) {
 		if breadth.Add(offer); breadth.Enough() {
 			break

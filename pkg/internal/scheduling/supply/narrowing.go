@@ -82,7 +82,7 @@ func Narrowing(pool *model.Pool) (all Count, cuts []Cut) {
 
 // Label returns the value that the provider gives a node of the offer for a current key.
 func (o *Offer) Label(key string) (value string, has bool) {
-	return label(o.Template.Source.Cloud, o.Type, o.Offering, key)
+	return label(o.Template.NodePool.Cloud, o.Type, o.Offering, key)
 }
 
 func label(cloud *catalog.Cloud, kind *catalog.InstanceType, offering *catalog.Offering, key string) (value string, has bool) {
@@ -97,7 +97,7 @@ func label(cloud *catalog.Cloud, kind *catalog.InstanceType, offering *catalog.O
 // Widened returns what pool would offer a pod of class without its requirements on
 // labels that the provider decides. The offers are not part of s.
 func (s *Supply) Widened(pool *model.Pool, class *model.PodClass) []*Offer {
-	wide, source, r := &Supply{Snapshot: s.Snapshot}, &Source{Pool: pool}, rulesOf(pool)
+	wide, source, r := &Supply{Snapshot: s.Snapshot}, &NodePool{Pool: pool}, rulesOf(pool)
 	choices, contradiction := wide.choices(r, []*model.Filter{class.Filter})
 	if contradiction != "" || pool.Unusable != "" {
 		return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
-func (s *Supply) addOffers(source *Source, fixed map[string]string, choices []map[string]string, types []rankedType, sales []sale) {
+func (s *Supply) addOffers(pool *NodePool, fixed map[string]string, choices []map[string]string, types []rankedType, sales []sale) {
 	var read []string
 	for key := range s.Snapshot.LabelsInUse {
 		read = append(read, requirements.Normalize(key))
@@ -38,7 +38,7 @@ func (s *Supply) addOffers(source *Source, fixed map[string]string, choices []ma
 		if len(kind.Chosen) > 0 {
 			look = fmt.Append(look, kind.Chosen, kind.unusual)
 		}
-		if len(source.Subnets) > 0 {
+		if len(pool.Subnets) > 0 {
 			hardware[k] = s.Snapshot.Cloud.Interfaces(kind.Name)
 		}
 		if _, known := looks[string(look)]; !known {
@@ -72,7 +72,7 @@ func (s *Supply) addOffers(source *Source, fixed map[string]string, choices []ma
 				}
 				maps.Copy(labels, fixed)
 				maps.Copy(labels, chosen)
-				template = s.addTemplate(source, labels)
+				template = s.addTemplate(pool, labels)
 				template.Chosen = lo.Assign(chosen, kind.Chosen, sale.Reservation.Labels(s.Snapshot.Cloud))
 				name := fmt.Sprint(template.Chosen)
 				choiceIDs[name] = lo.ValueOr(choiceIDs, name, len(choiceIDs))
@@ -90,7 +90,7 @@ func (s *Supply) addOffers(source *Source, fixed map[string]string, choices []ma
 			room.Sub(template.overhead)
 			offers = append(offers, Offer{Offering: sale.Offering, Type: sold, Template: template, Room: room, Exotic: kind.exotic, hardware: hardware[sale.kind]})
 			offer := &offers[len(offers)-1]
-			template.Offers, source.Offers = append(template.Offers, offer), append(source.Offers, offer)
+			template.Offers, pool.Offers = append(template.Offers, offer), append(pool.Offers, offer)
 		}
 	}
 }
@@ -101,18 +101,19 @@ func (s *Supply) misfit(template *Template, short int) string {
 	return fmt.Sprintf("has no instance type with enough %s for DaemonSet %s", s.Snapshot.Schema[short], set.Name)
 }
 
-func (s *Supply) addTemplate(source *Source, labels map[string]string) *Template {
+func (s *Supply) addTemplate(pool *NodePool, labels map[string]string) *Template {
 	requirements.AddAliases(labels)
-	model := s.Snapshot.NewNode(newHost, labels, source.Object.Spec.Template.Spec.Taints)
-	model.Pool = source.Pool
+	model := s.Snapshot.NewNode(newHost, labels, pool.Object.Spec.Template.Spec.Taints)
+	model.Pool = pool.Pool
 	template := &Template{
-		ID: len(s.Templates), Source: source, Model: model, CapacityType: labels[karpv1.CapacityTypeLabelKey],
-		Daemons: s.Snapshot.DaemonSetsOn(model), overhead: make(resources.Vector, len(s.Snapshot.Schema)), Subnets: source.Subnets[model.Zone()],
+		ID: len(s.Templates), NodePool: pool, Node: model, CapacityType: labels[karpv1.CapacityTypeLabelKey],
+		Daemons: s.Snapshot.DaemonSetsOn(model), overhead: make(resources.Vector, len(s.Snapshot.Schema)), Subnets: pool.Subnets[model.Zone()],
 	}
 	for _, set := range template.Daemons {
 		template.addressed += set.Class.Addresses()
 		template.overhead.Add(set.Class.Requests)
 	}
+	template.Source, template.Model = template.NodePool, template.Node
 	s.Templates = append(s.Templates, template)
 	return template
 }

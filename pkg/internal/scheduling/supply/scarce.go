@@ -26,8 +26,8 @@ func (t *Template) Surcharge() (part float64) {
 	return part
 }
 
-// Lack says, as a short phrase, why the offer is not on sale. It is empty if it is.
-func (o *Offer) Lack() string {
+// Shortage says, as a short phrase, why the offer is not on sale. It is empty if it is.
+func (o *Offer) Shortage() string {
 	if reservation := o.Template.Reservation; o.Unavailable == "" && reservation != nil && reservation.Left() == 0 {
 		return "reservation " + o.Reservation.ID + " is used up"
 	}

@@ -70,29 +70,29 @@ type sale struct {
 	kind int
 }
 
-// stock gives source its offers, or its problem.
-func (s *Supply) stock(source *Source, filters []*model.Filter) {
-	cloud, r := source.Cloud, rulesOf(source.Pool)
+// stock gives pool its offers, or its problem.
+func (s *Supply) stock(pool *NodePool, filters []*model.Filter) {
+	cloud, r := pool.Cloud, rulesOf(pool.Pool)
 	choices, contradiction := s.choices(r, filters)
 	if contradiction != "" {
-		source.Problem = fmt.Sprintf("has requirements on %s that no value meets", contradiction)
+		pool.Problem = fmt.Sprintf("has requirements on %s that no value meets", contradiction)
 		return
 	}
-	variants := s.variantsOf(source.Types, r.ofType)
+	variants := s.variantsOf(pool.Types, r.ofType)
 	types := rank(cloud, slices.DeleteFunc(slices.Clone(variants), func(kind catalog.Variant) bool { return !requirements.Matches(r.ofType, kind.Labels) }))
 	sales := salesOf(cloud, types, r.ofOffering)
 	if len(sales) == 0 {
-		source.Problem = emptiedBy(cloud, variants, r)
+		pool.Problem = emptiedBy(cloud, variants, r)
 		return
 	}
-	if source.Problem = s.checkOfferingValues(r.ofOffering, sales); source.Problem != "" {
+	if pool.Problem = s.checkOfferingValues(r.ofOffering, sales); pool.Problem != "" {
 		return
 	}
-	source.MinValues = slices.DeleteFunc(r.ofType, func(r karpv1.Requirement) bool { return r.MinValues == nil || *r.MinValues < 2 })
+	pool.MinValues = slices.DeleteFunc(r.ofType, func(r karpv1.Requirement) bool { return r.MinValues == nil || *r.MinValues < 2 })
 
-	s.addOffers(source, r.fixed, choices, types, sales)
-	if len(source.Offers) == 0 {
-		source.Problem = s.Templates[len(s.Templates)-1].Misfit
+	s.addOffers(pool, r.fixed, choices, types, sales)
+	if len(pool.Offers) == 0 {
+		pool.Problem = s.Templates[len(s.Templates)-1].Misfit
 	}
 }
 

@@ -22,14 +22,16 @@ type Supply struct {
 	Templates []*Template
 	// Offers holds the cheapest first, and includes those that are unavailable.
 	Offers []*Offer
-	// Sources holds one entry for each of the snapshot's pools, in their order.
-	Sources []*Source
+	// NodePools holds one entry for each of the snapshot's pools, in their order.
+	NodePools []*NodePool
 
 	bestEffortMinValues bool
+
+	Sources []*NodePool
 }
 
-// Source is a pool as a supplier of nodes.
-type Source struct {
+// NodePool is a pool with what it can launch.
+type NodePool struct {
 	*model.Pool
 	// Problem completes `NodePool "x" ...` with why it has no offers.
 	Problem string
@@ -42,10 +44,10 @@ type Source struct {
 // Template stands for the offers of one pool, zone and capacity type that no
 // pod's labels, taints or topology rules can tell apart.
 type Template struct {
-	ID     int
-	Source *Source
-	// Model has the labels that pods read, and the taints. It is not in the cluster.
-	Model        *model.Node
+	ID       int
+	NodePool *NodePool
+	// Node has the labels that pods read, and the taints. It is not in the cluster.
+	Node         *model.Node
 	CapacityType string
 	// Chosen holds the values picked for the pool's custom requirements and the type's
 	// choices, and the labels of the reservation.
@@ -68,6 +70,9 @@ type Template struct {
 	// unusual is set if the pool allows a more preferred value for a choice of the type.
 	unusual  bool
 	overhead resources.Vector
+
+	Source *NodePool
+	Model  *model.Node
 }
 
 // Offer is one way to launch a node.
@@ -95,7 +100,7 @@ type Options struct {
 func New(snap *model.Snapshot, classes []*model.PodClass, options Options) *Supply {
 	s := &Supply{Snapshot: snap, bestEffortMinValues: options.BestEffortMinValues}
 	for _, pool := range snap.Pools {
-		s.Sources = append(s.Sources, &Source{Pool: pool, Problem: pool.Unusable})
+		s.NodePools = append(s.NodePools, &NodePool{Pool: pool, Problem: pool.Unusable})
 	}
 	return s.fill(classes)
 }
@@ -109,13 +114,14 @@ func (s *Supply) fill(classes []*model.PodClass) *Supply {
 			filters = append(filters, class.Filter)
 		}
 	}
-	for _, source := range s.Sources {
+	for _, source := range s.NodePools {
 		if source.Problem == "" {
 			s.stock(source, filters)
 		}
 		s.Offers = append(s.Offers, source.Offers...)
 	}
-	if len(s.Sources) > 1 {
+	s.Sources = s.NodePools
+	if len(s.NodePools) > 1 {
 		slices.SortStableFunc(s.Offers, func(a, b *Offer) int { return cmp.Compare(a.Price, b.Price) })
 	}
 	return s
@@ -126,22 +132,22 @@ func (s *Supply) OfStatic() *Supply {
 	static := &Supply{Snapshot: s.Snapshot, bestEffortMinValues: s.bestEffortMinValues}
 	for _, pool := range s.Snapshot.Pools {
 		if pool.Static {
-			static.Sources = append(static.Sources, &Source{Pool: pool})
+			static.NodePools = append(static.NodePools, &NodePool{Pool: pool})
 		}
 	}
 	return static.fill(nil)
 }
 
-// Source returns the entry of one of the snapshot's pools, or nil if it is not listed.
-func (s *Supply) Source(pool *model.Pool) *Source {
-	source, _ := lo.Find(s.Sources, func(source *Source) bool { return source.Pool == pool })
+// NodePool returns the entry of one of the snapshot's pools, or nil if it is not listed.
+func (s *Supply) NodePool(pool *model.Pool) *NodePool {
+	source, _ := lo.Find(s.NodePools, func(source *NodePool) bool { return source.Pool == pool })
 	return source
 }
 
 // Available reports whether the offer can be launched now, within its pool's limits.
 // It does not look at addresses.
 func (o *Offer) Available() bool {
-	return o.Lack() == "" && o.Exceeded() == nil
+	return o.Shortage() == "" && o.Exceeded() == nil
 }
 
 // Bill returns what limits charge for a node of the offer.
@@ -150,7 +156,7 @@ func (o *Offer) Bill() model.Bill {
 }
 
 // Exceeded returns a limit that a node of the offer would pass, or nil.
-func (o *Offer) Exceeded() *model.Limit { return o.Template.Source.Exceeded(o.Bill()) }
+func (o *Offer) Exceeded() *model.Limit { return o.Template.NodePool.Exceeded(o.Bill()) }
 
 // Spot reports whether the template's nodes are spot instances.
 func (t *Template) Spot() bool { return t.CapacityType == karpv1.CapacityTypeSpot }
@@ -158,7 +164,7 @@ func (t *Template) Spot() bool { return t.CapacityType == karpv1.CapacityTypeSpo
 // DaemonsCounted returns how many of the template's DaemonSet pods counter counts.
 func (t *Template) DaemonsCounted(counter *model.Counter) (count int32) {
 	for _, set := range t.Daemons {
-		if set.Class.CountedBy(counter) && counter.Sees(t.Model) {
+		if set.Class.CountedBy(counter) && counter.Sees(t.Node) {
 			count++
 		}
 	}
@@ -170,7 +176,7 @@ func (t *Template) DaemonsCounted(counter *model.Counter) (count int32) {
 func (s *Supply) Launch(offer *Offer) *model.Node {
 	allocatable := slices.Clone(offer.Room)
 	allocatable.Add(offer.Template.overhead)
-	node := s.Snapshot.NewNodeLike(offer.Template.Model, offer.Type.Capacity, allocatable)
+	node := s.Snapshot.NewNodeLike(offer.Template.Node, offer.Type.Capacity, allocatable)
 	node.Reservation, node.Bill = offer.Template.Reservation, offer.Bill()
 	if subnet := offer.Template.Subnets.Roomiest(); subnet != nil {
 		node.Attach(subnet, offer.hardware)

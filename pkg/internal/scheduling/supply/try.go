@@ -45,13 +45,13 @@ type Trial struct {
 // Try reports whether a pod of class could run on a new node of template, and if
 // not, why. It leaves the snapshot unchanged.
 func (s *Supply) Try(class *model.PodClass, template *Template) Trial {
-	trial := Trial{Template: template, Rejection: scheduling.CheckFilter(class.Filter, template.Model)}
+	trial := Trial{Template: template, Rejection: scheduling.CheckFilter(class.Filter, template.Node)}
 	switch {
 	case trial.Cause == plan.CauseNodeAffinity:
 		return trial.at(Unselected, trial.Cause)
-	case trial.Cause == plan.CauseTaint && !class.Filter.Affinity.Accepts(template.Model):
+	case trial.Cause == plan.CauseTaint && !class.Filter.Affinity.Accepts(template.Node):
 		return trial.at(Unrelated, plan.CauseNodeAffinity)
-	case trial.Cause == plan.CauseTaint && class.Filter.RefusingVolume(template.Model) == nil &&
+	case trial.Cause == plan.CauseTaint && class.Filter.RefusingVolume(template.Node) == nil &&
 		slices.ContainsFunc(template.Offers, func(offer *Offer) bool { return class.Requests.Fits(offer.Room) }):
 		return trial.at(OnlyUntolerated, trial.Cause)
 	case trial.Cause == plan.CauseTaint:
@@ -76,7 +76,7 @@ func (s *Supply) Try(class *model.PodClass, template *Template) Trial {
 
 	best := trial.at(SoldOut, plan.CauseNoCapacity)
 	for _, offer := range template.Offers[first:] {
-		if offer.Lack() != "" || !demand.Need.Fits(offer.Room) {
+		if offer.Shortage() != "" || !demand.Need.Fits(offer.Room) {
 			continue
 		}
 		limit := offer.Exceeded()
