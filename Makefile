@@ -23,6 +23,10 @@ test-suites:
 test-short-e2e:
 	STOWAGE_BINARY=$(CURDIR)/bin/stowage go test -race -count=1 -timeout 20m ./test/e2e/... -ginkgo.label-filter '!long'
 
+.PHONY: test-unit
+test-unit: ## Run the specs that need no server or other program
+	go test -vet=off ./... -ginkgo.label-filter '!server'
+
 .PHONY: e2e
 e2e: build tools ## Run the long end-to-end specs
 	STOWAGE_BINARY=$(CURDIR)/bin/stowage go test -race -count=1 -timeout 60m ./test/e2e/... -ginkgo.label-filter long
@@ -44,4 +48,4 @@ verify: verify-generated verify-catalog ## Fail if a generated file or go.mod is
 bench: ## Run the planner's benchmarks
 	go test -run '^$$' -bench . -benchtime 3x ./pkg/internal/planner/... ./pkg/internal/cluster/manifests
 
-include hack/*.mk
+include tools/make/*.mk

@@ -14,14 +14,13 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # `make test-upgrade` builds the last release from its commit.
+          fetch-depth: 0
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      - name: Install promtool and moto
-        run: |
-          sudo apt-get update
-          sudo apt-get install --yes prometheus
-          pipx install "moto[server]==$(sed -n 's/^readonly moto_version=//p' hack/install-tools.sh)"
+      - name: Install moto
+        run: pipx install "moto[server]==$(sed -n 's/^readonly moto_version=//p' tools/install.sh)"
       - run: .ci/run
   long:
     if: github.event_name != 'pull_request'

@@ -12,8 +12,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
-
-	"github.com/stowage-sh/stowage/test/sandbox/process"
 )
 
 var _ = Describe("monitoring", func() {
@@ -27,14 +25,6 @@ var _ = Describe("monitoring", func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(os.WriteFile(path, text, 0o600)).To(Succeed())
 		return path
-	}
-
-	promtool := func(ctx context.Context, args ...string) string {
-		GinkgoHelper()
-		if _, err := process.Find("promtool"); err != nil {
-			Skip("promtool, which comes with Prometheus, is not on PATH")
-		}
-		return must(ctx, "promtool", args...)
 	}
 
 	It("scrapes the Service's port as the values say", func() {
@@ -51,7 +41,7 @@ var _ = Describe("monitoring", func() {
 		dir := GinkgoT().TempDir()
 		save(filepath.Join(dir, "rules.yaml"), all["PrometheusRule/karpenter"].Object["spec"])
 		Expect(os.CopyFS(dir, os.DirFS("testdata"))).To(Succeed())
-		Expect(promtool(ctx, "test", "rules", filepath.Join(dir, "alert-cases.yaml"))).To(ContainSubstring("SUCCESS"))
+		Expect(must(ctx, "promtool", "test", "rules", filepath.Join(dir, "alert-cases.yaml"))).To(ContainSubstring("SUCCESS"))
 	})
 
 	It("has a dashboard whose queries parse", func(ctx context.Context) {
@@ -67,6 +57,6 @@ var _ = Describe("monitoring", func() {
 		}
 		Expect(rules).NotTo(BeEmpty())
 		groups := map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}}
-		Expect(promtool(ctx, "check", "rules", save(filepath.Join(GinkgoT().TempDir(), "rules.yaml"), groups))).To(ContainSubstring("SUCCESS"))
+		Expect(must(ctx, "promtool", "check", "rules", save(filepath.Join(GinkgoT().TempDir(), "rules.yaml"), groups))).To(ContainSubstring("SUCCESS"))
 	})
 })

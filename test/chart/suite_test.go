@@ -47,7 +47,7 @@ func TestChart(t *testing.T) {
 	SetDefaultEventuallyTimeout(time.Minute)
 	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
 	logf.SetLogger(logr.Discard())
-	RunSpecs(t, "Chart")
+	RunSpecs(t, "Chart", Label("server"))
 }
 
 var _ = BeforeSuite(func(ctx context.Context) {

@@ -28,7 +28,7 @@ var (
 
 func TestCRDs(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "CRDs")
+	RunSpecs(t, "CRDs", Label("server"))
 }
 
 var _ = BeforeSuite(func() {

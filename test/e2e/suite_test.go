@@ -46,7 +46,7 @@ func TestE2E(t *testing.T) {
 	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
 	SetDefaultConsistentlyPollingInterval(100 * time.Millisecond)
 	logf.SetLogger(logr.Discard())
-	RunSpecs(t, "End to end")
+	RunSpecs(t, "End to end", Label("server"))
 }
 
 var _ = BeforeSuite(func(ctx context.Context) {

@@ -1,4 +1,4 @@
-// Package tools_test runs hack/install-tools.sh against a release server on loopback.
+// Package tools_test runs tools/install.sh against a release server on loopback.
 package tools_test
 
 import (
@@ -41,6 +41,8 @@ func releases() map[string]string {
 	publish(etcd+"etcd-v3.6.4-"+platform+".tar.gz", "etcd-v3.6.4-"+platform+"/etcd", etcd+"SHA256SUMS")
 	publish(helm, platform+"/helm", helm+".sha256sum")
 	publish(lint+platform+".tar.gz", "golangci-lint-2.12.2-"+platform+"/golangci-lint", lint+"checksums.txt")
+	const prometheus = "/github.com/prometheus/prometheus/releases/download/v2.34.0/"
+	publish(prometheus+"prometheus-2.34.0."+platform+".tar.gz", "prometheus-2.34.0."+platform+"/promtool", prometheus+"sha256sums.txt")
 	return files
 }
 
@@ -55,7 +57,7 @@ func tarball(member string) string {
 	return buffer.String()
 }
 
-var _ = Describe("install-tools.sh", func() {
+var _ = Describe("install.sh", func() {
 	var (
 		dir, onPath string
 		files       map[string]string
@@ -81,7 +83,7 @@ var _ = Describe("install-tools.sh", func() {
 			}
 		}))
 		defer server.Close()
-		command := exec.Command("../../hack/install-tools.sh", append([]string{dir}, programs...)...)
+		command := exec.Command("../../tools/install.sh", append([]string{dir}, programs...)...)
 		command.Env = []string{"PATH=" + filepath.Join(dir, "bin") + ":" + onPath, "TOOLS_MIRROR=" + server.URL + "/"}
 		if output, err := command.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w: %s", err, output)
@@ -98,7 +100,7 @@ var _ = Describe("install-tools.sh", func() {
 	}
 
 	It("installs each release once", func() {
-		programs := []string{"kubectl", "helm", "golangci-lint"}
+		programs := []string{"kubectl", "helm", "golangci-lint", "promtool"}
 		if runtime.GOOS == "linux" {
 			programs = append(programs, "etcd", "kube-apiserver")
 		}

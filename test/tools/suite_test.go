@@ -9,5 +9,5 @@ import (
 
 func TestTools(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "Tool installation")
+	RunSpecs(t, "Tool installation", Label("server"))
 }

@@ -30,7 +30,7 @@ func TestProcess(t *testing.T) {
 	}
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(20 * time.Second)
-	RunSpecs(t, "Process")
+	RunSpecs(t, "Process", Label("server"))
 }
 
 var _ = Describe("A child", func() {

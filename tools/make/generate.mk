@@ -1,6 +1,4 @@
-# controller-gen is pinned in a module of its own, so that its dependencies stay
-# out of the main one.
-CONTROLLER_GEN := go tool -modfile=hack/tools/go.mod controller-gen
+CONTROLLER_GEN = $(PINNED_TOOL) controller-gen
 API_PACKAGES := apis/karpenter/v1 apis/karpenter/v1alpha1 apis/aws/v1 apis/autoscaling/v1beta1
 CRD_DIR := charts/stowage/crds
 

@@ -11,7 +11,7 @@ image: ## Build the amd64 and arm64 images with ko, and push them as REPOSITORY:
 
 .PHONY: charts
 charts: ## Package both charts in bin/charts, to pull REPOSITORY:TAG
-	@hack/install-tools.sh "$(TOOLS_DIR)" helm
+	@tools/install.sh "$(TOOLS_DIR)" helm
 	@: "$${REPOSITORY:?name the image, as in make charts REPOSITORY=example.com/stowage}"
 	rm -rf bin/charts && mkdir -p bin/charts && cp -R charts/stowage bin/charts/source
 	sed "s|^    repository: .*|    repository: $$REPOSITORY|" charts/stowage/values.yaml > bin/charts/source/values.yaml

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-tools.sh DIR PROGRAM...
+# Usage: install.sh DIR PROGRAM...
 #
 # Makes each program available as DIR/bin/PROGRAM. One that is on PATH is linked.
 # The rest come from conda-forge if micromamba or conda is there, and otherwise
@@ -11,16 +11,17 @@ readonly kubernetes_version=1.34.3
 readonly helm_version=4.2.0
 readonly golangci_lint_version=2.12.2
 readonly moto_version=5.1.22
+readonly prometheus_version=2.34.0
 readonly conda_etcd_version=3.4.16
 # etcd 3.4 refuses to start on arm64.
 readonly release_etcd_version=3.6.4
 
 fail() {
-  echo "install-tools: $*" >&2
+  echo "install.sh: $*" >&2
   exit 1
 }
 
-[[ $# -ge 2 ]] || fail "usage: install-tools.sh DIR PROGRAM..."
+[[ $# -ge 2 ]] || fail "usage: install.sh DIR PROGRAM..."
 mkdir -p "$1/bin"
 dir=$(cd "$1" && pwd)
 shift
@@ -45,6 +46,7 @@ conda_package() {
     kubectl) echo "kubernetes-client=$kubernetes_version" ;;
     helm) echo "kubernetes-helm=$helm_version" ;;
     golangci-lint) echo "golangci-lint=$golangci_lint_version" ;;
+    promtool) echo "prometheus=$prometheus_version" ;;
     moto_server) echo "moto=$moto_version" ;;
     *) fail "no source is known for $1" ;;
   esac
@@ -99,7 +101,7 @@ install_from_release() {
     *) fail "there is no release of $1 for $(uname -m); put your own on PATH" ;;
   esac
   case $os/$1 in
-    linux/* | */kubectl | */helm | */golangci-lint) ;;
+    linux/* | */kubectl | */helm | */golangci-lint | */promtool) ;;
     *) fail "$1 is installed from its release on Linux only; put your own on PATH" ;;
   esac
   echo "Downloading $1" >&2
@@ -118,6 +120,11 @@ install_from_release() {
       base=github.com/golangci/golangci-lint/releases/download/v$golangci_lint_version name=golangci-lint-$golangci_lint_version
       download "$base/$name-$os-$arch.tar.gz" "$base/$name-checksums.txt" "$work/archive"
       tar -xzOf "$work/archive" "$name-$os-$arch/golangci-lint" >"$work/$1"
+      ;;
+    promtool)
+      base=github.com/prometheus/prometheus/releases/download/v$prometheus_version name=prometheus-$prometheus_version.$os-$arch
+      download "$base/$name.tar.gz" "$base/sha256sums.txt" "$work/archive"
+      tar -xzOf "$work/archive" "$name/promtool" >"$work/$1"
       ;;
     *)
       base=dl.k8s.io/release/v$kubernetes_version/bin/$os/$arch/$1

@@ -2,7 +2,7 @@ ACCOUNT_SUITE := ./pkg/internal/cloud/aws/account
 
 .PHONY: test-moto
 test-moto: ## Run the AWS provider against moto_server on loopback
-	@hack/install-tools.sh "$(TOOLS_DIR)" moto_server
+	@tools/install.sh "$(TOOLS_DIR)" moto_server
 	STOWAGE_TEST_ACCOUNT=moto go test -count=1 $(ACCOUNT_SUITE)
 
 # It has no time limit, which would cut the cleanup short. Each of its waits has one.
