@@ -34,11 +34,17 @@ e2e: build tools ## Run the long end-to-end specs
 # A cache shared with another checkout reports that one's paths, which no exclusion matches.
 .PHONY: lint
 lint: export GOLANGCI_LINT_CACHE = $(TOOLS_DIR)/lint-cache
-lint: lint-tools ## Run golangci-lint and go vet
+lint: lint-tools deadcode ## Run golangci-lint, go vet and deadcode
 	go vet ./...
 	golangci-lint run ./...
 	go -C tools/catalog vet ./...
 	cd tools/catalog && golangci-lint run ./...
+
+# Everything in apis/ is API, and tools/api names the rest of it. deadcode exits with 0 whatever it finds.
+.PHONY: deadcode
+deadcode: ## Fail on a product function that no binary and no part of the Go API reaches
+	@found=$$($(PINNED_TOOL) deadcode -filter '^github.com/stowage-sh/stowage/(cmd|pkg)/' ./cmd/... ./tools/...) && \
+		{ [ -z "$$found" ] || { printf '%s\n' "$$found" "Delete these, or move them to a test file. New Go API belongs in tools/api." >&2; exit 1; }; }
 
 .PHONY: verify
 verify: verify-generated verify-catalog ## Fail if a generated file or go.mod is stale

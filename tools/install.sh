@@ -4,6 +4,7 @@
 # Makes each program available as DIR/bin/PROGRAM. One that is on PATH is linked.
 # The rest come from conda-forge if micromamba or conda is there, and otherwise
 # from the projects' releases, checked against their published SHA-256 sums.
+# conda-forge has no promtool, so apt's package takes its place.
 # TOOLS_MIRROR replaces the "https://" of each release's address.
 set -euo pipefail
 
@@ -11,7 +12,7 @@ readonly kubernetes_version=1.34.3
 readonly helm_version=4.2.0
 readonly golangci_lint_version=2.12.2
 readonly moto_version=5.1.22
-readonly prometheus_version=2.34.0
+readonly prometheus_version=2.42.0
 readonly conda_etcd_version=3.4.16
 # etcd 3.4 refuses to start on arm64.
 readonly release_etcd_version=3.6.4
@@ -39,7 +40,7 @@ link_from_path() {
   return 1
 }
 
-conda_package() {
+package_of() {
   case $1 in
     etcd) echo "etcd=$conda_etcd_version" ;;
     kube-apiserver | kube-controller-manager | kube-scheduler) echo "kubernetes-server=$kubernetes_version" ;;
@@ -56,7 +57,7 @@ conda_package() {
 # of version installs afresh.
 home_of() {
   local package
-  package=$(conda_package "$1") || exit
+  package=$(package_of "$1") || exit
   echo "$dir/${package/=/-}"
 }
 
@@ -64,8 +65,8 @@ install_from_conda() {
   local conda home packages
   conda=$(command -v micromamba || command -v conda) || return 1
   home=$(home_of "$1")
-  echo "Installing $(conda_package "$1") from conda-forge" >&2
-  packages=("$(conda_package "$1")")
+  echo "Installing $(package_of "$1") from conda-forge" >&2
+  packages=("$(package_of "$1")")
   # moto's package leaves out what only its server needs.
   [[ $1 != moto_server ]] || packages+=(flask-cors)
   rm -rf "$home/conda"
@@ -74,6 +75,24 @@ install_from_conda() {
     echo "conda-forge did not supply $1; trying its own release" >&2
     return 1
   fi
+}
+
+# install_from_apt unpacks promtool from Prometheus's package. It keeps package lists
+# of its own, so it needs no root and changes nothing on the system.
+install_from_apt() {
+  local home apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "APT::Sandbox::User=")
+  command -v apt-get >/dev/null || return 1
+  home=$(home_of promtool)
+  echo "Unpacking promtool from apt's prometheus" >&2
+  mkdir -p "$work/lists/partial" "$home/apt"
+  if ! (cd "$work" && "${apt[@]}" update && "${apt[@]}" download prometheus && dpkg-deb --extract prometheus_*.deb package && mv package/usr/bin/promtool "$home/apt/"); then
+    echo "apt did not supply promtool; trying its own release" >&2
+    return 1
+  fi
+}
+
+install_from_package() {
+  if [[ $1 == promtool ]]; then install_from_apt; else install_from_conda "$1"; fi
 }
 
 fetch() {
@@ -141,7 +160,7 @@ install_from_release() {
 link_installed() {
   local home path
   home=$(home_of "$1") || exit
-  for path in "$home/conda/bin/$1" "$home/release/$1"; do
+  for path in "$home/conda/bin/$1" "$home/apt/$1" "$home/release/$1"; do
     if [[ -x $path ]]; then
       [[ $dir/bin/$1 -ef $path ]] || ln -sf "$path" "$dir/bin/$1"
       return
@@ -156,6 +175,6 @@ for program in "$@"; do
   if link_from_path "$program" || link_installed "$program"; then
     continue
   fi
-  install_from_conda "$program" || install_from_release "$program"
+  install_from_package "$program" || install_from_release "$program"
   link_installed "$program" || fail "the installation did not supply $program"
 done

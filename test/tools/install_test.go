@@ -41,8 +41,8 @@ func releases() map[string]string {
 	publish(etcd+"etcd-v3.6.4-"+platform+".tar.gz", "etcd-v3.6.4-"+platform+"/etcd", etcd+"SHA256SUMS")
 	publish(helm, platform+"/helm", helm+".sha256sum")
 	publish(lint+platform+".tar.gz", "golangci-lint-2.12.2-"+platform+"/golangci-lint", lint+"checksums.txt")
-	const prometheus = "/github.com/prometheus/prometheus/releases/download/v2.34.0/"
-	publish(prometheus+"prometheus-2.34.0."+platform+".tar.gz", "prometheus-2.34.0."+platform+"/promtool", prometheus+"sha256sums.txt")
+	const prometheus = "/github.com/prometheus/prometheus/releases/download/v2.42.0/"
+	publish(prometheus+"prometheus-2.42.0."+platform+".tar.gz", "prometheus-2.42.0."+platform+"/promtool", prometheus+"sha256sums.txt")
 	return files
 }
 
@@ -65,7 +65,7 @@ var _ = Describe("install.sh", func() {
 	)
 	BeforeEach(func() {
 		dir, onPath, files = filepath.Join(GinkgoT().TempDir(), "my tools"), GinkgoT().TempDir(), releases()
-		// PATH has these and nothing else, so neither conda nor an installed program is found.
+		// PATH has these and nothing else, so no package manager and no installed program is found.
 		for _, name := range strings.Fields("awk bash chmod curl gzip ln mkdir mktemp mv rm sha256sum shasum tar tr uname") {
 			if found, err := exec.LookPath(name); err == nil {
 				Expect(os.Symlink(found, filepath.Join(onPath, name))).To(Succeed())
@@ -132,9 +132,9 @@ var _ = Describe("install.sh", func() {
 		Expect(requests.Load()).To(BeZero())
 	})
 
-	It("falls back on the release when conda-forge fails", func() {
-		Expect(os.WriteFile(filepath.Join(onPath, "micromamba"), []byte("#!/bin/sh\nexit 1\n"), 0o700)).To(Succeed())
-		Expect(install("helm")).To(Succeed())
-		Expect(installed("helm")).To(Equal("helm"))
-	})
+	DescribeTable("falls back on the release when a package manager fails", func(manager, program string) {
+		Expect(os.WriteFile(filepath.Join(onPath, manager), []byte("#!/bin/sh\nexit 1\n"), 0o700)).To(Succeed())
+		Expect(install(program)).To(Succeed())
+		Expect(installed(program)).To(Equal(program))
+	}, Entry(nil, "micromamba", "helm"), Entry(nil, "apt-get", "promtool"))
 })

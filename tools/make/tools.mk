@@ -12,7 +12,7 @@ PINNED_TOOL := go tool -modfile=tools/pinned/go.mod
 
 .PHONY: tools
 tools: ## Find or install etcd, Kubernetes, Helm and promtool in .tools/
-	@tools/install.sh "$(TOOLS_DIR)" etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm
+	@tools/install.sh "$(TOOLS_DIR)" etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm promtool
 
 .PHONY: lint-tools
 lint-tools: ## Find or install golangci-lint in .tools/
