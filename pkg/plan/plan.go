@@ -186,6 +186,9 @@ type Unschedulable struct {
 	Cause Cause  `json:"cause"`
 	// Reason is one sentence of at most 256 characters.
 	Reason string `json:"reason"`
+	// Key is set if Reason has figures that move, such as the usage of a limit. It is
+	// equal for reasons that differ only in those, and is not encoded.
+	Key string `json:"-"`
 }
 
 // Blocked is a node that stays, with what keeps it.

@@ -45,9 +45,9 @@ func tooSmall(snap *model.Snapshot, class *model.PodClass, nearest []supply.Tria
 		}
 	}
 	if closest == nil {
-		return fmt.Sprintf("Where the pod may run, NodePool %q %s; narrow that DaemonSet or allow other types", nearest[0].Template.Source.Name, nearest[0].Template.Misfit)
+		return fmt.Sprintf("Where the pod may run, NodePool %q %s; narrow that DaemonSet or allow other types", nearest[0].Template.NodePool.Name, nearest[0].Template.Misfit)
 	}
-	name, pool := snap.Schema[short], closest.Template.Source.Name
+	name, pool := snap.Schema[short], closest.Template.NodePool.Name
 	if model.IsAttachResource(name) {
 		return fmt.Sprintf("The pod has %d %s, but the closest instance type in NodePool %q, %s, can attach %d; use fewer volumes",
 			class.Requests[short], name, pool, closest.Type.Name, closest.Room[short])
@@ -68,12 +68,12 @@ func soldOut(nearest []supply.Trial) string {
 	first := nearest[0]
 	var zones []string
 	for _, trial := range nearest {
-		if trial.Template.Source == first.Template.Source {
+		if trial.Template.NodePool == first.Template.NodePool {
 			zones = append(zones, trial.Offer.Zone)
 		}
 	}
 	return fmt.Sprintf("Every offering of NodePool %q that holds the pod is unavailable in %s (%s: %s); Stowage will retry, or allow more types or zones",
-		first.Template.Source.Name, list(zones), first.Offer.Type.Name, first.Offer.Lack())
+		first.Template.NodePool.Name, list(zones), first.Offer.Type.Name, first.Offer.Shortage())
 }
 
 // noAddresses names the subnet that comes closest to having enough.
@@ -84,12 +84,12 @@ func noAddresses(class *model.PodClass, nearest []supply.Trial) string {
 	subnet := trial.Template.Subnets.Roomiest()
 	return fmt.Sprintf("Subnet %s in %s, the roomiest that the pod may use, has %d addresses left, and a new %s needs %d; add a subnet to EC2NodeClass %q or lower the VPC CNI's warm targets",
 		subnet.ID, subnet.Zone, subnet.Left(), trial.Offer.Type.Name, trial.Offer.Draw(subnet, class.Addresses()),
-		trial.Template.Source.Object.Spec.Template.Spec.NodeClassRef.Name)
+		trial.Template.NodePool.Object.Spec.Template.Spec.NodeClassRef.Name)
 }
 
 func overLimit(nearest []supply.Trial) string {
-	source := nearest[0].Template.Source
-	own := slices.DeleteFunc(slices.Clone(nearest), func(trial supply.Trial) bool { return trial.Template.Source != source })
+	source := nearest[0].Template.NodePool
+	own := slices.DeleteFunc(slices.Clone(nearest), func(trial supply.Trial) bool { return trial.Template.NodePool != source })
 	trial := slices.MinFunc(own, func(a, b supply.Trial) int { return cmp.Compare(a.Offer.Price, b.Offer.Price) })
 	limit, name := trial.Limit, trial.Limit.Resource
 	if limit.Sentence != "" {

@@ -72,9 +72,9 @@ func homeless(stock *supply.Supply, set *model.Pod) string {
 	var taint *corev1.Taint
 	for _, template := range stock.Templates {
 		switch {
-		case !filter.Affinity.Accepts(template.Model):
-		case !filter.Tolerations.Accepts(template.Model):
-			taint = filter.Tolerations.Untolerated(template.Model)
+		case !filter.Affinity.Accepts(template.Node):
+		case !filter.Tolerations.Accepts(template.Node):
+			taint = filter.Tolerations.Untolerated(template.Node)
 		case len(template.Offers) > 0:
 			return ""
 		default:
@@ -85,11 +85,11 @@ func homeless(stock *supply.Supply, set *model.Pod) string {
 	case len(stock.Templates) == 0:
 		return ""
 	case tooSmall != nil:
-		return fmt.Sprintf("where it would run, NodePool %q %s; lower the requests or allow larger types", tooSmall.Source.Name, tooSmall.Misfit)
+		return fmt.Sprintf("where it would run, NodePool %q %s; lower the requests or allow larger types", tooSmall.NodePool.Name, tooSmall.Misfit)
 	case taint != nil:
 		return fmt.Sprintf("it does not tolerate the taint %s; add a toleration", taint.ToString())
 	}
-	failed := Unmet(filter.Affinity.Terms, stock.Templates[0].Model.Labels)
+	failed := Unmet(filter.Affinity.Terms, stock.Templates[0].Node.Labels)
 	// Add-ons ship a DaemonSet for each operating system, whether it is used or not.
 	if len(failed) == 0 || slices.ContainsFunc(failed, func(r corev1.NodeSelectorRequirement) bool {
 		return requirements.Normalize(r.Key) == corev1.LabelOSStable

@@ -26,7 +26,7 @@ func Unschedulable(stock *supply.Supply, class *model.PodClass) (plan.Cause, str
 	}
 	var nearest []supply.Trial
 	for _, template := range stock.Templates {
-		if template.Source.Problem != "" {
+		if template.NodePool.Problem != "" {
 			continue
 		}
 		trial := stock.Try(class, template)
@@ -59,7 +59,7 @@ func Preempting(node string) string {
 
 func sentence(stock *supply.Supply, class *model.PodClass, nearest []supply.Trial) string {
 	trial := nearest[0]
-	pool := trial.Template.Source.Name
+	pool := trial.Template.NodePool.Name
 	switch trial.Stage {
 	case supply.Unrelated, supply.Unselected:
 		return unselected(stock, class, nearest)

@@ -43,10 +43,10 @@ func namesOneNode(r corev1.NodeSelectorRequirement) bool {
 }
 
 // offered returns the values of a label among templates.
-func offered(templates []*supply.Template, key string, source *supply.Source) []string {
+func offered(templates []*supply.Template, key string, source *supply.NodePool) []string {
 	var values []string
 	for _, template := range templates {
-		if value, has := template.Model.Labels[key]; has && (source == nil || template.Source == source) {
+		if value, has := template.Node.Labels[key]; has && (source == nil || template.NodePool == source) {
 			values = append(values, value)
 		}
 	}
@@ -55,9 +55,9 @@ func offered(templates []*supply.Template, key string, source *supply.Source) []
 
 // nearestSelected returns the pool whose labels miss fewest of the pod's selectors, and
 // those. Among equals, it takes one with a value that the pod may have misspelt.
-func nearestSelected(class *model.PodClass, nearest []supply.Trial) (source *supply.Source, failed []corev1.NodeSelectorRequirement, meant string) {
+func nearestSelected(class *model.PodClass, nearest []supply.Trial) (source *supply.NodePool, failed []corev1.NodeSelectorRequirement, meant string) {
 	for _, trial := range nearest {
-		labels := trial.Template.Model.Labels
+		labels := trial.Template.Node.Labels
 		missing := Unmet(class.Filter.Affinity.Terms, labels)
 		if source != nil && (len(missing) > len(failed) || len(missing) == len(failed) && meant != "") {
 			continue
@@ -67,7 +67,7 @@ func nearestSelected(class *model.PodClass, nearest []supply.Trial) (source *sup
 			slip = labels[missing[0].Key]
 		}
 		if source == nil || len(missing) < len(failed) || slip != "" {
-			source, failed, meant = trial.Template.Source, missing, slip
+			source, failed, meant = trial.Template.NodePool, missing, slip
 		}
 	}
 	return source, failed, meant
@@ -122,8 +122,8 @@ func keyFix(stock *supply.Supply, key, otherwise string) string {
 }
 
 func untolerated(class *model.PodClass, trial supply.Trial) string {
-	taint := class.Filter.Tolerations.Untolerated(trial.Template.Model)
-	return fmt.Sprintf("The pod does not tolerate the taint %s of NodePool %q; add a toleration or use a pool without that taint", taint.ToString(), trial.Template.Source.Name)
+	taint := class.Filter.Tolerations.Untolerated(trial.Template.Node)
+	return fmt.Sprintf("The pod does not tolerate the taint %s of NodePool %q; add a toleration or use a pool without that taint", taint.ToString(), trial.Template.NodePool.Name)
 }
 
 func anyAllowed(r corev1.NodeSelectorRequirement, values []string) bool {
@@ -133,7 +133,7 @@ func anyAllowed(r corev1.NodeSelectorRequirement, values []string) bool {
 }
 
 func volumeOutOfReach(trial supply.Trial) string {
-	failed := Unmet(trial.Volume.Terms, trial.Template.Model.Labels)
+	failed := Unmet(trial.Volume.Terms, trial.Template.Node.Labels)
 	switch {
 	case len(failed) == 0:
 		return "The pod's PersistentVolumeClaim has no free volume and none can be provisioned; add a PersistentVolume or storage capacity"
@@ -141,15 +141,15 @@ func volumeOutOfReach(trial supply.Trial) string {
 		return fmt.Sprintf("The pod's volume is tied to %s, which no new node can be; make room on that node or recreate the claim", describe(failed[0]))
 	default:
 		return fmt.Sprintf("The pod's volume needs %s, which NodePool %q does not offer for this pod; allow it in the pool, its subnets and the pod's selector",
-			describe(failed[0]), trial.Template.Source.Name)
+			describe(failed[0]), trial.Template.NodePool.Name)
 	}
 }
 
 // idleSourceFor returns a pool that can launch nothing but whose labels and taints
 // suit the pod. Failing that, it returns any such pool if orAny is set.
-func idleSourceFor(stock *supply.Supply, class *model.PodClass, orAny bool) *supply.Source {
-	var other *supply.Source
-	for _, source := range stock.Sources {
+func idleSourceFor(stock *supply.Supply, class *model.PodClass, orAny bool) *supply.NodePool {
+	var other *supply.NodePool
+	for _, source := range stock.NodePools {
 		if source.Problem == "" {
 			continue
 		}
@@ -171,14 +171,14 @@ func idleSourceFor(stock *supply.Supply, class *model.PodClass, orAny bool) *sup
 			other = source
 		}
 	}
-	if other == nil && orAny && len(stock.Sources) > 0 {
-		return stock.Sources[0]
+	if other == nil && orAny && len(stock.NodePools) > 0 {
+		return stock.NodePools[0]
 	}
 	return other
 }
 
 func setByTemplate(stock *supply.Supply, key string) bool {
-	return slices.ContainsFunc(stock.Sources, func(source *supply.Source) bool {
+	return slices.ContainsFunc(stock.NodePools, func(source *supply.NodePool) bool {
 		_, set := source.Object.Spec.Template.Labels[key]
 		return set
 	})

@@ -62,10 +62,10 @@ func NearKey(stock *supply.Supply, key string) string {
 func labelKeys(stock *supply.Supply) []string {
 	keys := map[string]string{}
 	for _, template := range stock.Templates {
-		maps.Copy(keys, template.Model.Labels)
+		maps.Copy(keys, template.Node.Labels)
 	}
 	classes := map[string]bool{}
-	for _, source := range stock.Sources {
+	for _, source := range stock.NodePools {
 		spec := &source.Object.Spec.Template.Spec
 		for _, requirement := range spec.Requirements {
 			if len(source.Offers) > 0 {

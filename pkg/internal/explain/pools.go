@@ -13,14 +13,14 @@ import (
 )
 
 // Idle says why a pool can launch nothing, or returns "" if it can.
-func Idle(source *supply.Source) string {
+func Idle(source *supply.NodePool) string {
 	if source.Problem == "" {
 		return ""
 	}
 	return Shorten(fmt.Sprintf("NodePool %q %s; %s", source.Name, source.Problem, idleFix(source)))
 }
 
-func idleFix(source *supply.Source) string {
+func idleFix(source *supply.NodePool) string {
 	const general = "fix that pool or add another"
 	if source.Static && source.Problem == source.Unusable {
 		return "raise its replicas or add another pool"

@@ -9,12 +9,12 @@ import (
 )
 
 func ruleBroken(stock *supply.Supply, trial supply.Trial) string {
-	snap, rule, pool := stock.Snapshot, trial.Rule, trial.Template.Source.Name
+	snap, rule, pool := stock.Snapshot, trial.Rule, trial.Template.NodePool.Name
 	if rule == nil {
 		return fmt.Sprintf("The pod's volumes need more attachments than a node of NodePool %q has; use fewer volumes", pool)
 	}
 	key := rule.Key().Label
-	if trial.Template.Model.Domains[rule.Key().ID] == model.NoDomain {
+	if trial.Template.Node.Domains[rule.Key().ID] == model.NoDomain {
 		return fmt.Sprintf("The pod's %s needs the node label %s, which NodePool %q does not set; %s",
 			RuleName(rule), key, pool, keyFix(stock, key, "add it to the pool or correct the topologyKey"))
 	}
@@ -61,7 +61,7 @@ func blocker(snap *model.Snapshot, trial supply.Trial) string {
 			return "DaemonSet " + set.Name
 		}
 	}
-	if pods := Counted(snap, trial.Rule, trial.Template.Model); len(pods) > 0 {
+	if pods := Counted(snap, trial.Rule, trial.Template.Node); len(pods) > 0 {
 		return "pod " + pods[0].Name
 	}
 	return "a DaemonSet pod"

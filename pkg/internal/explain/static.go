@@ -10,16 +10,16 @@ import (
 )
 
 // NoStaticNode says why a static pool can launch no further node.
-func NoStaticNode(source *supply.Source) string {
+func NoStaticNode(source *supply.NodePool) string {
 	if source.Problem != "" {
 		return Idle(source)
 	}
-	onSale := lo.Filter(source.Offers, func(offer *supply.Offer, _ int) bool { return offer.Lack() == "" })
+	onSale := lo.Filter(source.Offers, func(offer *supply.Offer, _ int) bool { return offer.Shortage() == "" })
 	allowed := lo.Filter(onSale, func(offer *supply.Offer, _ int) bool { return offer.Exceeded() == nil })
 	var why string
 	switch {
 	case len(onSale) == 0:
-		why = fmt.Sprintf("nothing that it allows is on sale (%s); allow more instance types or zones", source.Offers[0].Lack())
+		why = fmt.Sprintf("nothing that it allows is on sale (%s); allow more instance types or zones", source.Offers[0].Shortage())
 	case len(allowed) == 0 && onSale[0].Exceeded().Sentence != "":
 		return Shorten(onSale[0].Exceeded().Sentence)
 	case len(allowed) == 0:

@@ -16,7 +16,7 @@ import (
 // and each overlay that is not applied.
 func Warnings(stock *supply.Supply, pods []*model.Pod) []string {
 	warnings := RuleWarnings(stock, pods)
-	for _, source := range stock.Sources {
+	for _, source := range stock.NodePools {
 		if source.Problem != "" && !source.Static {
 			warnings = append(warnings, Idle(source))
 		}
@@ -59,7 +59,7 @@ func RuleWarnings(stock *supply.Supply, pods []*model.Pod) []string {
 
 func keyWarning(stock *supply.Supply, pod *model.Pod, rule *model.Rule) string {
 	key := rule.Key()
-	hasKey := func(t *supply.Template) bool { return t.Model.Domains[key.ID] != model.NoDomain }
+	hasKey := func(t *supply.Template) bool { return t.Node.Domains[key.ID] != model.NoDomain }
 	switch current := requirements.Normalize(key.Label); {
 	case len(stock.Templates) > 0 && !slices.ContainsFunc(stock.Templates, hasKey):
 		effect := "it does nothing on new nodes"

@@ -3,12 +3,12 @@
 package budget
 
 import (
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
@@ -17,13 +17,21 @@ import (
 // Hold is what keeps a node.
 type Hold struct {
 	Cause plan.Hold
-	// Sentence names the cause and, if there is one, the fix.
+	message.Message
+	// Sentence is the message of a caller that does not set one.
 	Sentence string
 }
 
-// Holdf formats a hold's sentence.
+// Holdf returns a hold without a fix.
 func Holdf(cause plan.Hold, format string, args ...any) *Hold {
-	return &Hold{cause, fmt.Sprintf(format, args...)}
+	m := message.Newf(format, args...)
+	return &Hold{cause, m, m.Problem}
+}
+
+// Fixf gives the hold a fix, and returns it.
+func (h *Hold) Fixf(format string, args ...any) *Hold {
+	h.Message = h.Message.Fixf(format, args...)
+	return h
 }
 
 // Ledger holds what is left of the node budgets and PodDisruptionBudgets.

@@ -32,7 +32,7 @@ type examiner struct {
 
 	broken   func(*supply.Template) []*model.Rule
 	nearKey  func(string) string
-	narrowed func(*supply.Source) narrowing
+	narrowed func(*supply.NodePool) narrowing
 }
 
 type narrowing struct {
@@ -47,7 +47,7 @@ func newExaminer(stock *supply.Supply, pod *model.Pod) *examiner {
 	}
 	e.broken = memo(e.brokenOn)
 	e.nearKey = memo(func(key string) string { return explain.NearKey(stock, key) })
-	e.narrowed = memo(func(source *supply.Source) (n narrowing) {
+	e.narrowed = memo(func(source *supply.NodePool) (n narrowing) {
 		n.all, n.cuts = supply.Narrowing(source.Pool)
 		return n
 	})
@@ -79,7 +79,7 @@ func (e *examiner) brokenOn(template *supply.Template) (broken []*model.Rule) {
 }
 
 // funnel also returns the offers that pass every rule, cheapest first.
-func (e *examiner) funnel(source *supply.Source) (f Funnel, left []*supply.Offer) {
+func (e *examiner) funnel(source *supply.NodePool) (f Funnel, left []*supply.Offer) {
 	f = Funnel{NodePool: source.Name, Problem: explain.Idle(source), Steps: []Step{}}
 	if source.Unusable != "" && source.Problem == source.Unusable {
 		return f, nil
@@ -98,7 +98,7 @@ func (e *examiner) funnel(source *supply.Source) (f Funnel, left []*supply.Offer
 	}
 	left = slices.Clone(source.Offers)
 	// A pool with a problem has templates only if its DaemonSets are that problem.
-	stocked := slices.ContainsFunc(e.stock.Templates, func(template *supply.Template) bool { return template.Source == source })
+	stocked := slices.ContainsFunc(e.stock.Templates, func(template *supply.Template) bool { return template.NodePool == source })
 	step(lo.Ternary(stocked, "room for DaemonSets", "the pool's other settings"), countOf(left))
 	for _, g := range e.gates(source) {
 		left = slices.DeleteFunc(left, func(offer *supply.Offer) bool { return !g.passes(offer) })

@@ -15,11 +15,11 @@ import (
 
 // gates returns the rules that come after a pool's requirements: the pod's, and then
 // those of the launch.
-func (e *examiner) gates(source *supply.Source) (gates []gate) {
+func (e *examiner) gates(source *supply.NodePool) (gates []gate) {
 	if e.pod != nil {
 		gates = slices.Concat(e.taintGates(source), e.labelGates(), e.resourceGates(), e.ruleGates())
 	}
-	gates = append(gates, gate{rule: "capacity in EC2", passes: func(offer *supply.Offer) bool { return offer.Lack() == "" }})
+	gates = append(gates, gate{rule: "capacity in EC2", passes: func(offer *supply.Offer) bool { return offer.Shortage() == "" }})
 	if len(source.MinValues) > 0 && e.stock.Strict() {
 		gates = append(gates, e.minValuesGate(source))
 	}
@@ -51,7 +51,7 @@ func (e *examiner) gates(source *supply.Source) (gates []gate) {
 	return gates
 }
 
-func (e *examiner) taintGates(source *supply.Source) []gate {
+func (e *examiner) taintGates(source *supply.NodePool) []gate {
 	return lo.Map(source.Object.Spec.Template.Spec.Taints, func(taint corev1.Taint, _ int) gate {
 		tolerated := e.pod.Class.Filter.Tolerations.Untolerated(&model.Node{Taints: []corev1.Taint{taint}}) == nil
 		return gate{
@@ -65,13 +65,13 @@ func (e *examiner) taintGates(source *supply.Source) []gate {
 func (e *examiner) labelGates() (gates []gate) {
 	filter := e.pod.Class.Filter
 	terms := filter.Affinity.Terms
-	unmet := memo(func(t *supply.Template) []corev1.NodeSelectorRequirement { return explain.Unmet(terms, t.Model.Labels) })
+	unmet := memo(func(t *supply.Template) []corev1.NodeSelectorRequirement { return explain.Unmet(terms, t.Node.Labels) })
 	if len(terms) == 1 {
 		for _, selector := range slices.Concat(terms[0].MatchFields, terms[0].MatchExpressions) {
 			gates = append(gates, gate{
 				rule: "selector " + selectorText(selector),
 				passes: func(offer *supply.Offer) bool {
-					return filter.Affinity.Accepts(offer.Template.Model) || !slices.ContainsFunc(unmet(offer.Template), sameAs(selector))
+					return filter.Affinity.Accepts(offer.Template.Node) || !slices.ContainsFunc(unmet(offer.Template), sameAs(selector))
 				},
 				mend: func(offer *supply.Offer) []way { return e.mendSelector(selector, offer) },
 			})
@@ -81,7 +81,7 @@ func (e *examiner) labelGates() (gates []gate) {
 	gates = append(gates, gate{
 		rule: "node affinity",
 		passes: func(offer *supply.Offer) bool {
-			return filter.Affinity.Accepts(offer.Template.Model) || len(terms) == 1 && len(unmet(offer.Template)) > 0
+			return filter.Affinity.Accepts(offer.Template.Node) || len(terms) == 1 && len(unmet(offer.Template)) > 0
 		},
 		mend: func(offer *supply.Offer) []way {
 			if len(unmet(offer.Template)) == 0 {
@@ -95,7 +95,7 @@ func (e *examiner) labelGates() (gates []gate) {
 		if len(volume.Terms) == 1 && len(volume.Terms[0].MatchExpressions) > 0 {
 			rule += " in " + selectorText(volume.Terms[0].MatchExpressions[0])
 		}
-		gates = append(gates, gate{rule: rule, passes: func(offer *supply.Offer) bool { return volume.Accepts(offer.Template.Model) }})
+		gates = append(gates, gate{rule: rule, passes: func(offer *supply.Offer) bool { return volume.Accepts(offer.Template.Node) }})
 	}
 	return gates
 }
@@ -149,7 +149,7 @@ func (e *examiner) ruleGates() (gates []gate) {
 	return gates
 }
 
-func (e *examiner) minValuesGate(source *supply.Source) gate {
+func (e *examiner) minValuesGate(source *supply.NodePool) gate {
 	shortfall := memo(e.demand.Shortfall)
 	return gate{
 		rule:   "minValues",
@@ -159,7 +159,7 @@ func (e *examiner) minValuesGate(source *supply.Source) gate {
 }
 
 // requirementGates are for the offers that a pool would have without its requirements.
-func (e *examiner) requirementGates(source *supply.Source) []gate {
+func (e *examiner) requirementGates(source *supply.NodePool) []gate {
 	return lo.Map(e.narrowed(source).cuts, func(cut supply.Cut, _ int) gate {
 		mend := memo(func(value lo.Tuple2[string, bool]) []way { return either(widen(source.Name, cut, value.A, value.B)) })
 		return gate{

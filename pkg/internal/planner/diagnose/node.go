@@ -29,7 +29,7 @@ func Node(ctx context.Context, cluster *model.Cluster, name string, options disr
 	requested := slices.Clone(node.Allocatable)
 	requested.Sub(node.Free)
 	report := &NodeReport{
-		Node: node.Name, NodePool: node.Labels[karpv1.NodePoolLabelKey], Pods: []Tenant{},
+		Node: node.Name, NodePool: node.Labels[karpv1.NodePoolLabelKey], Pods: []NodePod{},
 		Requested: listOf(snap.Schema, requested), Allocatable: listOf(snap.Schema, node.Allocatable),
 	}
 	switch {
@@ -50,7 +50,7 @@ func Node(ctx context.Context, cluster *model.Cluster, name string, options disr
 	for _, pod := range pods {
 		fork := snap.Fork()
 		snap.Unbind(pod)
-		report.Pods = append(report.Pods, Tenant{Pod: pod.Name, Elsewhere: verdicts(snap, pod.Class, others)})
+		report.Pods = append(report.Pods, NodePod{Pod: pod.Name, Elsewhere: verdicts(snap, pod.Class, others)})
 		snap.Revert(fork)
 	}
 	stock := supply.New(snap, snap.Classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})

@@ -25,7 +25,7 @@ func Pod(ctx context.Context, cluster *model.Cluster, name, namespace string, op
 	report := &PodReport{Pod: kube.PodKey(object), Nodes: []Verdict{}, Pools: []Funnel{}, Remedies: []Remedy{}, Warnings: []string{}}
 	options.PendingOnly = true
 	outcome := provision.Run(ctx, cluster, options, true)
-	stock, snap := outcome.Stock, outcome.Stock.Snapshot
+	stock, snap := outcome.Supply, outcome.Supply.Snapshot
 	pod, known := lo.Find(snap.Pods, func(pod *model.Pod) bool { return pod.Name == report.Pod })
 	if !known || pod.Daemon {
 		report.State, report.Reason = Ignored, whyIgnored(object, known)
@@ -53,7 +53,7 @@ func Pod(ctx context.Context, cluster *model.Cluster, name, namespace string, op
 	takeOff(snap, pod)
 	report.Nodes = verdicts(snap, pod.Class, snap.Existing)
 	e := newExaminer(stock, pod)
-	for _, source := range stock.Sources {
+	for _, source := range stock.NodePools {
 		funnel, _ := e.funnel(source)
 		report.Pools = append(report.Pools, funnel)
 	}

@@ -45,7 +45,7 @@ func tolerate(pod *model.Pod, taint corev1.Taint) edit {
 
 // mendSelector returns the ways to make one selector accept a node of the offer.
 func (e *examiner) mendSelector(old corev1.NodeSelectorRequirement, offer *supply.Offer) []way {
-	text, labels := selectorText(old), offer.Template.Model.Labels
+	text, labels := selectorText(old), offer.Template.Node.Labels
 	restate := func(with corev1.NodeSelectorRequirement, size float64) edit {
 		return podEdit(e.pod, text, size, fmt.Sprintf("change the selector %s to %s", text, selectorText(with)),
 			func(spec *corev1.PodSpec) { replaceSelector(spec, old, with) })
@@ -67,7 +67,7 @@ func (e *examiner) mendSelector(old corev1.NodeSelectorRequirement, offer *suppl
 		edits = append(edits, restate(corev1.NodeSelectorRequirement{Key: key, Operator: old.Operator, Values: []string{value}}, size))
 	}
 	if listed && !lo.HasKey(labels, old.Key) && !foreignKey.MatchString(old.Key) {
-		edits = append(edits, addLabel(offer.Template.Source.Name, old.Key, old.Values[0]))
+		edits = append(edits, addLabel(offer.Template.NodePool.Name, old.Key, old.Values[0]))
 	}
 	return either(edits...)
 }

@@ -21,14 +21,14 @@ import (
 func Pool(cluster *model.Cluster, name string, options provision.Options) (*PoolReport, error) {
 	snap := model.New(cluster)
 	stock := supply.New(snap, snap.Classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
-	source, found := lo.Find(stock.Sources, func(source *supply.Source) bool { return source.Name == name })
+	source, found := lo.Find(stock.NodePools, func(source *supply.NodePool) bool { return source.Name == name })
 	if !found {
 		return nil, notFound("NodePool", name, lo.Map(snap.Pools, func(pool *model.Pool, _ int) string { return pool.Name }))
 	}
 	daemonWarnings := explain.DaemonWarnings(stock)
 	if source.Static {
 		stock = stock.OfStatic()
-		source = stock.Source(source.Pool)
+		source = stock.NodePool(source.Pool)
 	}
 	e := newExaminer(stock, nil)
 	funnel, left := e.funnel(source)
@@ -67,7 +67,7 @@ func Pool(cluster *model.Cluster, name string, options provision.Options) (*Pool
 }
 
 // staticReason says how a static pool stands to its replicas.
-func staticReason(stock *supply.Supply, source *supply.Source) string {
+func staticReason(stock *supply.Supply, source *supply.NodePool) string {
 	size := static.SizeOf(stock.Snapshot, source.Pool)
 	reason := fmt.Sprintf("NodePool %q is static, and has %d of its %d nodes", source.Name, size.Most, size.Replicas)
 	launches, pools := static.Fill(stock)

@@ -83,7 +83,7 @@ type witness struct {
 // a new plan does place the pod.
 func (e *examiner) remedies(ctx context.Context, s simulation) []Remedy {
 	var byFailures [maxGates + 1][]witness
-	for _, source := range e.stock.Sources {
+	for _, source := range e.stock.NodePools {
 		own := e.gates(source)
 		for _, w := range witnesses(source.Offers, own) {
 			byFailures[len(w.failed)] = append(byFailures[len(w.failed)], w)
@@ -190,7 +190,7 @@ func (s simulation) try(ctx context.Context, w way) (Remedy, bool) {
 		editPool(unlimited, pool.Name, liftLimits)
 	}
 	outcome := provision.Run(ctx, unlimited, s.options, false)
-	pod, _ := lo.Find(outcome.Stock.Snapshot.Pods, func(pod *model.Pod) bool { return pod.Name == s.pod })
+	pod, _ := lo.Find(outcome.Supply.Snapshot.Pods, func(pod *model.Pod) bool { return pod.Name == s.pod })
 	if pod.Node == nil || pod.Node.Pool == nil {
 		return Remedy{}, false
 	}

@@ -110,12 +110,15 @@ type NodeReport struct {
 	Requested   corev1.ResourceList `json:"requested"`
 	Allocatable corev1.ResourceList `json:"allocatable"`
 	// Pods leaves out those of DaemonSets.
-	Pods     []Tenant `json:"pods"`
-	Warnings []string `json:"warnings"`
+	Pods     []NodePod `json:"pods"`
+	Warnings []string  `json:"warnings"`
 }
 
-// Tenant is a pod, with what the other nodes would say if it alone had to move.
-type Tenant struct {
+// Tenant is NodePod.
+type Tenant = NodePod
+
+// NodePod is a pod of the node, with what the other nodes would say if it alone had to move.
+type NodePod struct {
 	Pod       string    `json:"pod"`
 	Elsewhere []Verdict `json:"elsewhere"`
 }

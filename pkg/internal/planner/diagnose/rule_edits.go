@@ -26,7 +26,7 @@ func (e *examiner) mendRule(rule *model.Rule, template *supply.Template) []way {
 		return e.relaxOwners(rule, template)
 	}
 	edits := []edit{prefer(e.pod, rule)}
-	if template.Model.Domains[key.ID] == model.NoDomain {
+	if template.Node.Domains[key.ID] == model.NoDomain {
 		if near := e.nearKey(key.Label); near != "" {
 			edits = append(edits, renameKey(e.pod, key.Label, near))
 		}
@@ -39,7 +39,7 @@ func (e *examiner) mendRule(rule *model.Rule, template *supply.Template) []way {
 // relaxOwners makes preferences of the anti-affinities that bar the pod from a domain.
 func (e *examiner) relaxOwners(rule *model.Rule, template *supply.Template) []way {
 	var owners []*model.Pod
-	for _, pod := range explain.Counted(e.snap, rule, template.Model) {
+	for _, pod := range explain.Counted(e.snap, rule, template.Node) {
 		if replicas(e.pod.Object, pod.Object) {
 			pod = e.pod
 		}
@@ -106,7 +106,7 @@ func loosenSpread(pod *model.Pod, rule *model.Rule, template *supply.Template) [
 		return []edit{spreadEdit(pod, key, "minDomains", sizeRestate, fmt.Sprintf("lower minDomains from %d to %d", rule.MinDomains, domains),
 			func(c *corev1.TopologySpreadConstraint) { c.MinDomains = &domains })}
 	}
-	skew := max(rule.MaxSkew+1, counter.At(template.Model)+1-counter.Least(rule.MinDomains))
+	skew := max(rule.MaxSkew+1, counter.At(template.Node)+1-counter.Least(rule.MinDomains))
 	return []edit{
 		spreadEdit(pod, key, "nodeTaintsPolicy", sizeWiden, "set nodeTaintsPolicy: Honor",
 			func(c *corev1.TopologySpreadConstraint) { c.NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor) }),

@@ -21,7 +21,7 @@ func (p *planner) ready() []*model.Node {
 // measureHeadroom notes the room that a move has to leave. It comes before the move is tried.
 func (p *planner) measureHeadroom(ctx context.Context) {
 	if p.headroom == nil && len(p.snap.Buffers) > 0 {
-		p.headroom, _ = headroom.Find(ctx, p.Stock, headroom.Request{Open: p.ready()}, placement.Options{NoLaunches: true})
+		p.headroom, _ = headroom.Find(ctx, p.Supply, headroom.Request{Open: p.ready()}, placement.Options{NoLaunches: true})
 	}
 }
 
@@ -35,7 +35,7 @@ func (p *planner) keepHeadroom(ctx context.Context, m *move, options placement.O
 		return budget.Holdf(plan.HoldUnknown, "CapacityBuffer %s may need the node's room. %s", unknown.Name(), unknown.Problem)
 	}
 	var seats headroom.Seats
-	seats, m.launches = headroom.Find(ctx, p.Stock, headroom.Request{Open: append(p.ready(), placement.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
+	seats, m.launches = headroom.Find(ctx, p.Supply, headroom.Request{Open: append(p.ready(), placement.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
 	if short := seats.Short(p.headroom); short >= 0 {
 		return bufferHold(p.snap.Buffers[short].Name())
 	}
@@ -51,7 +51,7 @@ func (p *planner) headroomHolds(ctx context.Context, m *move) bool {
 	if len(p.snap.Buffers) == 0 {
 		return true
 	}
-	seats, _ := headroom.Find(ctx, p.Stock, headroom.Request{Open: append(p.ready(), placement.Nodes(m.allLaunches())...), Goal: p.headroom}, placement.Options{NoLaunches: true})
+	seats, _ := headroom.Find(ctx, p.Supply, headroom.Request{Open: append(p.ready(), placement.Nodes(m.allLaunches())...), Goal: p.headroom}, placement.Options{NoLaunches: true})
 	return seats.Short(p.headroom) < 0
 }
 

@@ -21,27 +21,27 @@ const checkEffort packing.Effort = 0.3
 
 // Check judges a move in flight on the present state. Budgets are not asked again:
 // the move has spent them, and the Eviction API holds it to the PodDisruptionBudgets.
-func Check(ctx context.Context, cluster *model.Cluster, options Options, flight Flight) Verdict {
+func Check(ctx context.Context, cluster *model.Cluster, options Options, active ActiveMove) Verdict {
 	p := newPlanner(provision.Run(ctx, cluster, options.Options, true), cluster, options)
 	named := func(claims []string) []*model.Node {
 		return slices.DeleteFunc(slices.Clone(p.snap.Nodes), func(node *model.Node) bool {
 			return node.Claim == nil || node.Deleting || !slices.Contains(claims, node.Claim.Name)
 		})
 	}
-	sources, replacements := named(flight.Sources), named(flight.Replacements)
+	sources, replacements := named(active.Sources), named(active.Replacements)
 	var pods []*model.Pod
 	for _, node := range sources {
 		if node.Pool == nil {
 			return Verdict{Obstacle: fmt.Sprintf("The NodePool of node %s is gone", node.Name)}
 		}
-		if hold := p.ledger.Protection(node, flight.Reason); hold != nil {
+		if hold := p.ledger.Protection(node, active.Reason); hold != nil {
 			return Verdict{Obstacle: explain.Shorten(hold.Sentence)}
 		}
 		pods = append(pods, p.ledger.Residents(node)...)
 	}
 	pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool { return pod.Daemon })
 	model.SortByName(pods)
-	if hold := p.newcomers(pods, flight.Reason); hold != nil {
+	if hold := p.newcomers(pods, active.Reason); hold != nil {
 		return Verdict{Obstacle: explain.Shorten(hold.Sentence)}
 	}
 	for _, node := range sources {
@@ -83,7 +83,7 @@ func (p *planner) newcomers(pods []*model.Pod, reason string) *budget.Hold {
 // fit places those of pods that have no node, and returns one that found none.
 func (p *planner) fit(ctx context.Context, pods []*model.Pod, open []*model.Node) *model.Pod {
 	waiting := slices.DeleteFunc(slices.Clone(pods), func(pod *model.Pod) bool { return pod.Node != nil })
-	placement.Pods(ctx, p.Stock, placement.Request{Pods: waiting, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true, Effort: checkEffort})
+	placement.Pods(ctx, p.Supply, placement.Request{Pods: waiting, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true, Effort: checkEffort})
 	if at := slices.IndexFunc(waiting, func(pod *model.Pod) bool { return pod.Node == nil }); at >= 0 {
 		return waiting[at]
 	}

@@ -116,7 +116,7 @@ func (c *consolidator) rank(ctx context.Context) {
 	for _, node := range c.candidates {
 		pods = append(pods, node.pods...)
 	}
-	values := placement.Values(c.Stock, pods)
+	values := placement.Values(c.Supply, pods)
 	promise := map[*model.Node]float64{}
 	for _, node := range c.ranked {
 		c.waste[node] = node.price - lo.SumBy(node.pods, func(pod *model.Pod) float64 { return values[pod.Class] })

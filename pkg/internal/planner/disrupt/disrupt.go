@@ -78,8 +78,8 @@ type planner struct {
 
 func newPlanner(outcome *provision.Outcome, cluster *model.Cluster, options Options) *planner {
 	p := &planner{
-		Options: options, Outcome: outcome, snap: outcome.Stock.Snapshot, ledger: budget.New(outcome.Stock.Snapshot, cluster),
-		judge: quality.New(outcome.Stock, options.Rebalancing.Standing(options.IgnorePreferences)), receiving: map[*model.Node]bool{},
+		Options: options, Outcome: outcome, snap: outcome.Supply.Snapshot, ledger: budget.New(outcome.Supply.Snapshot, cluster),
+		judge: quality.New(outcome.Supply, options.Rebalancing.Standing(options.IgnorePreferences)), receiving: map[*model.Node]bool{},
 	}
 	for _, pod := range outcome.Placed {
 		p.receiving[pod.Node] = true
@@ -99,7 +99,7 @@ func (p *planner) finishMovesInFlight(ctx context.Context) {
 	}
 	model.SortByName(pods)
 	open := slices.DeleteFunc(slices.Clone(p.Open), func(node *model.Node) bool { return !node.Settled() })
-	placement.Pods(ctx, p.Stock, placement.Request{Pods: pods, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true})
+	placement.Pods(ctx, p.Supply, placement.Request{Pods: pods, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true})
 }
 
 // commit keeps a move that has just been tried, and spends for it.

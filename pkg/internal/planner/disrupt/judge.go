@@ -76,12 +76,12 @@ func (c *consolidator) judgeBreadth(m *move) *budget.Hold {
 	if fromSpot && toSpot && !c.SpotToSpot {
 		return budget.Holdf(plan.HoldPolicy, "A cheaper spot node would hold the node's pods; turn on the feature gate SpotToSpotConsolidation to allow that")
 	}
-	needsChoices := fromSpot && toSpot || slices.ContainsFunc(m.launches, func(launch *placement.Launch) bool { return len(launch.Offer.Template.Source.MinValues) > 0 })
+	needsChoices := fromSpot && toSpot || slices.ContainsFunc(m.launches, func(launch *placement.Launch) bool { return len(launch.Offer.Template.NodePool.MinValues) > 0 })
 	if !needsChoices {
 		return nil
 	}
-	for i, choice := range placement.Choices(c.Stock, m.launches, m.extra) {
-		if choice.Narrow && c.Stock.Strict() {
+	for i, choice := range placement.Choices(c.Supply, m.launches, m.extra) {
+		if choice.Narrow && c.Supply.Strict() {
 			return budget.Holdf(plan.HoldNoSaving, "Too few instance types are cheaper than the node to meet the minValues of NodePool %q", m.launches[i].Node.Pool.Name)
 		}
 		// Merging nodes ends by itself, so only the swap of one node needs breadth.

@@ -60,7 +60,7 @@ var _ = Describe("a kept node", func() {
 			Expect(err).NotTo(HaveOccurred())
 			options := keeping(except)
 			options.Rebalancing = rebalance.Options{Policy: rules, Live: &rebalance.Live{
-				Resting: func(*corev1.Pod, descheduler.Strategy) bool { return false }, Begin: func(*descheduler.Rule) func() { return func() {} },
+				BackingOff: func(*corev1.Pod, descheduler.Strategy) bool { return false }, Begin: func(*descheduler.Rule) func() { return func() {} },
 			}}
 			repelling := Node("node", pool, "m5.large", A, func(node *corev1.Node) {
 				node.Spec.Taints = []corev1.Taint{{Key: "maintenance", Effect: corev1.TaintEffectNoSchedule}}

@@ -96,7 +96,7 @@ func (p *planner) placeRest(ctx context.Context, m *move, open []*model.Node, ef
 		return slices.DeleteFunc(slices.Clone(m.pods), func(pod *model.Pod) bool { return pod.Node != nil })
 	}
 	options := placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: m.noLaunches, Effort: effort}
-	m.launches = placement.Pods(ctx, p.Stock, placement.Request{Pods: waiting(), Open: slices.Concat(open, placement.Nodes(m.standIns)), Launches: m.launches}, options).Launches
+	m.launches = placement.Pods(ctx, p.Supply, placement.Request{Pods: waiting(), Open: slices.Concat(open, placement.Nodes(m.standIns)), Launches: m.launches}, options).Launches
 	left := waiting()
 	var lostHeadroom *budget.Hold
 	if len(left) == 0 && !m.forced {
@@ -111,7 +111,7 @@ func (p *planner) placeRest(ctx context.Context, m *move, open []*model.Node, ef
 	case options.NoLaunches:
 		return budget.Holdf(plan.HoldNoPlace, "Pod %s fits no other node", left[0].Name)
 	}
-	_, why := explain.Unschedulable(p.Stock, left[0].Class)
+	_, why := explain.Unschedulable(p.Supply, left[0].Class)
 	return budget.Holdf(plan.HoldNoPlace, "Pod %s has nowhere to go. %s", left[0].Name, why)
 }
 

@@ -34,8 +34,11 @@ const (
 	DefaultExpiryGrace = 72 * time.Hour
 )
 
-// Flight is a move that has begun.
-type Flight struct {
+// Flight is ActiveMove.
+type Flight = ActiveMove
+
+// ActiveMove is a move that has begun.
+type ActiveMove struct {
 	Reason string
 	// Sources and Replacements name NodeClaims.
 	Sources, Replacements []string

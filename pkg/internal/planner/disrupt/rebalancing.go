@@ -32,7 +32,7 @@ func (p *planner) rebalance(ctx context.Context, cluster *model.Cluster) {
 	if p.Rebalancing.Policy == nil {
 		return
 	}
-	round := rebalance.Round{Cluster: cluster, Stock: p.Stock, Ledger: p.ledger, Judge: p.judge, Open: slices.Clone(p.destinations)}
+	round := rebalance.Round{Cluster: cluster, Supply: p.Supply, Ledger: p.ledger, Judge: p.judge, Open: slices.Clone(p.destinations)}
 	for _, node := range p.Open {
 		switch {
 		case slices.ContainsFunc(p.moves, func(m *move) bool { return m.removes(node) }):
@@ -45,8 +45,8 @@ func (p *planner) rebalance(ctx context.Context, cluster *model.Cluster) {
 	options := p.Rebalancing
 	if given := options.Live; given != nil {
 		live := *given
-		live.Resting, options.Live = func(pod *corev1.Pod, strategy descheduler.Strategy) bool {
-			return !p.Kept.allows(pod.Spec.NodeName, MovePods) || given.Resting(pod, strategy)
+		live.BackingOff, options.Live = func(pod *corev1.Pod, strategy descheduler.Strategy) bool {
+			return !p.Kept.allows(pod.Spec.NodeName, MovePods) || lo.Ternary(given.BackingOff != nil, given.BackingOff, given.Resting)(pod, strategy)
 		}, &live
 	}
 	p.rebalanced = rebalance.Run(ctx, round, options)
@@ -72,7 +72,7 @@ func (p *planner) reportEvictions() (placed []*model.Pod) {
 		}
 		switch {
 		case m.Stranded && p.Rebalancing.Live == nil:
-			cause, reason := explain.Unschedulable(p.Stock, m.Pod.Class)
+			cause, reason := explain.Unschedulable(p.Supply, m.Pod.Class)
 			result.Unschedulable = append(result.Unschedulable, plan.Unschedulable{Pod: m.Pod.Name, Cause: cause, Reason: reason})
 		case m.Pod.Node != nil && m.Pod.Returns():
 			eviction.To = lo.Ternary(m.Pod.Node.IsNew(), launchOf[m.Pod.Name], m.Pod.Node.Name)

@@ -77,7 +77,7 @@ func (p *planner) force(ctx context.Context, reason string, sources ...*candidat
 	}
 	for _, pod := range m.pods {
 		if pod.Node == nil {
-			cause, why := explain.Unschedulable(p.Stock, pod.Class)
+			cause, why := explain.Unschedulable(p.Supply, pod.Class)
 			m.stranded = append(m.stranded, plan.Unschedulable{Pod: pod.Name, Cause: cause, Reason: why})
 		}
 	}

@@ -145,7 +145,7 @@ var _ = Describe("expiry", func() {
 
 var _ = Describe("a move in flight", func() {
 	pool := Pool("general")
-	flight := disrupt.Flight{Reason: plan.ReasonUnderutilized, Sources: []string{"claim-old"}, Replacements: []string{"claim-new"}}
+	flight := disrupt.ActiveMove{Reason: plan.ReasonUnderutilized, Sources: []string{"claim-old"}, Replacements: []string{"claim-new"}}
 	inFlight := func(pods ...any) *model.Cluster {
 		old, replacement := Node("old", pool, "m5.2xlarge", A), Node("new", pool, "m5.large", A)
 		cluster := Cluster(pool, old, claimOf(old), replacement, claimOf(replacement), Node("other", pool, "m5.large", A), pods,
@@ -175,7 +175,7 @@ var _ = Describe("a move in flight", func() {
 
 	It("stops when a pod has arrived that would have kept the node", func() {
 		Expect(check(inFlight(Pod("bare", On("old")))).Obstacle).To(ContainSubstring("no controller"))
-		wasEmpty := disrupt.Flight{Reason: plan.ReasonEmpty, Sources: flight.Sources}
+		wasEmpty := disrupt.ActiveMove{Reason: plan.ReasonEmpty, Sources: flight.Sources}
 		Expect(disrupt.Check(context.Background(), inFlight(), usual, wasEmpty).Obstacle).To(ContainSubstring("no longer empty"))
 	})
 

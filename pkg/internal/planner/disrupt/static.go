@@ -19,7 +19,7 @@ import (
 // the budgets say. Their drain still obeys PodDisruptionBudgets and do-not-disrupt.
 func (p *planner) scaleDown(ctx context.Context) {
 	var surplus []*candidate
-	for _, source := range p.Static.Sources {
+	for _, source := range p.Static.NodePools {
 		size := static.SizeOf(p.snap, source.Pool)
 		surplus = append(surplus, p.leastMissed(source.Pool, size.Least-size.Replicas)...)
 	}
@@ -100,7 +100,7 @@ func (p *planner) addStandIns(m *move) *budget.Hold {
 		}
 		launch := static.StandIn(p.Static, source.Node, source.pods)
 		if launch == nil {
-			return &budget.Hold{Cause: plan.HoldNoPlace, Sentence: explain.NoStaticNode(p.Static.Source(pool))}
+			return &budget.Hold{Cause: plan.HoldNoPlace, Sentence: explain.NoStaticNode(p.Static.NodePool(pool))}
 		}
 		m.standIns = append(m.standIns, launch)
 	}

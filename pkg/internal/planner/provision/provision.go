@@ -41,8 +41,8 @@ func Plan(ctx context.Context, cluster *model.Cluster, options Options) *plan.Pl
 // planner can go on.
 type Outcome struct {
 	Plan *plan.Plan
-	// Stock is for pods, and Static for the static pools.
-	Stock, Static *supply.Supply
+	// Supply is for pods, and Static for the static pools.
+	Supply, Static *supply.Supply
 	// Open holds the nodes that exist or are on their way, and are not on their way out.
 	Open []*model.Node
 	// Placed holds the pods that the plan gave a node, and Launched those of them
@@ -61,7 +61,7 @@ func Run(ctx context.Context, cluster *model.Cluster, options Options, forRunnin
 
 // RunOn is Run on a new snapshot of the cluster.
 func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, options Options, forRunning bool) *Outcome {
-	snap.Restrain(cluster, options.Caps)
+	snap.ApplyCaps(cluster, options.Caps)
 	p := &planner{snap: snap, options: placement.Options{IgnorePreferences: options.IgnorePreferences, Effort: packing.Thorough}}
 	p.findDemand(options.PendingOnly)
 	classes := snap.Classes
@@ -71,7 +71,7 @@ func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, op
 	}
 	p.stock = supply.New(snap, classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
 
-	o := &Outcome{Plan: plan.New(), Stock: p.stock, Static: p.stock.OfStatic(), Open: slices.Clone(p.open), taken: map[string]bool{}, numbers: map[string]int{}}
+	o := &Outcome{Plan: plan.New(), Supply: p.stock, Static: p.stock.OfStatic(), Open: slices.Clone(p.open), taken: map[string]bool{}, numbers: map[string]int{}}
 	o.Plan.Starved = starved(snap)
 	for _, node := range snap.Nodes {
 		o.taken[node.Name] = true

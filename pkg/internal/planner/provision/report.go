@@ -99,7 +99,7 @@ func sortedNames(pods []*model.Pod) []string {
 func (o *Outcome) Total() {
 	o.Plan.HourlyCost = RoundPrice(lo.SumBy(o.Plan.Launch, func(launch plan.Launch) float64 { return launch.HourlyPrice }))
 	slices.SortFunc(o.Launched, func(a, b *model.Pod) int { return a.Class.ID - b.Class.ID })
-	o.Plan.LowerBound = math.Floor(placement.Floor(o.Stock, o.Launched)*pricePrecision+1e-3) / pricePrecision
+	o.Plan.LowerBound = math.Floor(placement.Floor(o.Supply, o.Launched)*pricePrecision+1e-3) / pricePrecision
 }
 
 // pricePrecision hides the noise of adding up floating-point prices.
@@ -123,7 +123,7 @@ func (o *Outcome) AddLaunches(launches []*placement.Launch, extra float64) []str
 			cmp.Compare(b.Offer.Price, a.Offer.Price), cmp.Compare(lo.FirstOrEmpty(podsOf[a]), lo.FirstOrEmpty(podsOf[b])))
 	})
 	names := make([]string, len(launches))
-	for i, choice := range placement.Choices(o.Stock, launches, extra) {
+	for i, choice := range placement.Choices(o.Supply, launches, extra) {
 		launch, pool := launches[i], launches[i].Node.Pool.Name
 		for names[i] == "" || o.taken[names[i]] {
 			o.numbers[pool]++
@@ -132,7 +132,7 @@ func (o *Outcome) AddLaunches(launches []*placement.Launch, extra float64) []str
 		o.taken[names[i]] = true
 		o.Plan.Launch = append(o.Plan.Launch, plan.Launch{
 			Name: names[i], NodePool: pool, Offering: Describe(launch.Offer),
-			Labels: maps.Clone(launch.Offer.Template.Chosen), Pods: podsOf[launch], Requests: requestsOn(o.Stock.Snapshot.Schema, launch),
+			Labels: maps.Clone(launch.Offer.Template.Chosen), Pods: podsOf[launch], Requests: requestsOn(o.Supply.Snapshot.Schema, launch),
 			Fallbacks: lo.Map(choice.Fallbacks, func(offer *supply.Offer, _ int) plan.Offering { return Describe(offer) }), Subnets: choice.Subnets, MinValuesRelaxed: choice.Narrow,
 			Static: launch.Node.Pool.Static, Headroom: headroomOn(launch),
 			PriceOverlays: priceOverlays(append(choice.Fallbacks, launch.Offer)), CapacityOverlays: launch.Offer.CapacityOverlays(),

@@ -40,8 +40,8 @@ func (j *Judge) addSpread(pod *model.Pod, rule *model.Rule) {
 	if s.repaired && !s.Key.PerNode {
 		s.reach = s.Domains()
 		for _, template := range j.stock.Templates {
-			if len(template.Offers) > 0 && s.Sees(template.Model) && pod.Class.Filter.Accepts(template.Model) {
-				s.reach = append(s.reach, template.Model.Domains[s.Key.ID])
+			if len(template.Offers) > 0 && s.Sees(template.Node) && pod.Class.Filter.Accepts(template.Node) {
+				s.reach = append(s.reach, template.Node.Domains[s.Key.ID])
 			}
 		}
 		s.reach = lo.Uniq(s.reach)

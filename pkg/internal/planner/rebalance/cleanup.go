@@ -63,7 +63,7 @@ func (p *planner) house(ctx context.Context, moves []*Move) {
 	if p.Live == nil && len(moves) > 0 {
 		pods := lo.Map(moves, func(m *Move, _ int) *model.Pod { return m.Pod })
 		model.SortByName(pods)
-		p.Launches = append(p.Launches, placement.Pods(ctx, p.Stock, placement.Request{Pods: pods},
+		p.Launches = append(p.Launches, placement.Pods(ctx, p.Supply, placement.Request{Pods: pods},
 			placement.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches...)
 	}
 	for _, m := range moves {

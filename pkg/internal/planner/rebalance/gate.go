@@ -29,7 +29,7 @@ func newGate(round Round, options Options) *gate {
 	namespaces := lo.KeyBy(round.Cluster.Namespaces, (*corev1.Namespace).GetName)
 	claims := lo.KeyBy(round.Cluster.PVCs, func(claim *corev1.PersistentVolumeClaim) [2]string { return [2]string{claim.Namespace, claim.Name} })
 	g := &gate{ledger: round.Ledger, judge: round.Judge, live: options.Live, evicted: map[*model.Pod]bool{}}
-	g.rolling = rollouts(round.Stock.Snapshot.Pods, round.Cluster.Now)
+	g.rolling = rollouts(round.Supply.Snapshot.Pods, round.Cluster.Now)
 	g.facts = descheduler.Facts{
 		Now: round.Cluster.Now,
 		NamespaceLabels: func(name string) map[string]string {
@@ -52,7 +52,7 @@ func newGate(round Round, options Options) *gate {
 
 // admits reports whether the rule may evict a pod from its node now.
 func (g *gate) admits(rule *descheduler.Rule, pod *model.Pod, node *model.Node) bool {
-	if g.evicted[pod] || !rule.Covers(pod.Object) || g.live != nil && g.live.Resting(pod.Object, rule.Strategy) {
+	if g.evicted[pod] || !rule.Covers(pod.Object) || g.live != nil && g.live.BackingOff(pod.Object, rule.Strategy) {
 		return false
 	}
 	if rule.Strategy != descheduler.NodeTaints && g.ledger.Paused(node) {

@@ -47,8 +47,8 @@ type Live struct {
 	Evicted budget.Tally
 	// Periodic allows the strategies whose own effect would not stop them.
 	Periodic bool
-	// Resting reports whether a pod is to be left alone for now.
-	Resting func(*corev1.Pod, descheduler.Strategy) bool
+	// BackingOff reports whether a pod is to be left alone for now.
+	BackingOff, Resting func(*corev1.Pod, descheduler.Strategy) bool
 	// Begin is called as each rule's turn begins, and its result as that ends.
 	Begin func(*descheduler.Rule) (end func())
 }
@@ -63,7 +63,7 @@ func (o Options) Standing(ignorePreferences bool) quality.Options {
 // Round is the simulation that rebalancing goes on from.
 type Round struct {
 	Cluster *model.Cluster
-	Stock   *supply.Supply
+	Supply  *supply.Supply
 	Ledger  *budget.Ledger
 	Judge   *quality.Judge
 	// Running holds the nodes that are ready and not on their way out, and Open those
@@ -133,7 +133,7 @@ func Run(ctx context.Context, round Round, options Options) Result {
 	if options.Policy == nil {
 		return Result{}
 	}
-	p := &planner{Options: options, Round: round, snap: round.Stock.Snapshot}
+	p := &planner{Options: options, Round: round, snap: round.Supply.Snapshot}
 	p.gate = newGate(round, options)
 	p.sources = slices.DeleteFunc(slices.Clone(round.Running), func(node *model.Node) bool { return !round.Judge.Selected(node) })
 	for _, rule := range options.Policy.Rules {

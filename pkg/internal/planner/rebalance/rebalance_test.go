@@ -25,7 +25,7 @@ func protected(pod *corev1.Pod) {
 
 func live(options rebalance.Options, periodic bool) rebalance.Options {
 	options.Live = &rebalance.Live{
-		Periodic: periodic, Resting: func(pod *corev1.Pod, _ descheduler.Strategy) bool { return pod.Labels["app"] == "resting" },
+		Periodic: periodic, BackingOff: func(pod *corev1.Pod, _ descheduler.Strategy) bool { return pod.Labels["app"] == "resting" },
 		Begin: func(*descheduler.Rule) func() { return func() {} },
 	}
 	return options

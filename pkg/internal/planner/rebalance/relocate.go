@@ -122,7 +122,7 @@ func (s *search) place() bool {
 	nodesByGain := lo.GroupBy(nodes, s.gainAt)
 	templatesByGain := map[float64][]*supply.Template{}
 	if s.mayLaunch {
-		templatesByGain = lo.GroupBy(s.Stock.Templates, func(template *supply.Template) float64 { return s.gainAt(template.Model) })
+		templatesByGain = lo.GroupBy(s.Supply.Templates, func(template *supply.Template) float64 { return s.gainAt(template.Node) })
 	}
 	gains := slices.AppendSeq(slices.Collect(maps.Keys(nodesByGain)), maps.Keys(templatesByGain))
 	slices.Sort(gains)
@@ -152,18 +152,18 @@ func (s *search) gainAt(node *model.Node) float64 {
 func (s *search) launch(templates []*supply.Template) bool {
 	var offers []*supply.Offer
 	for _, template := range templates {
-		if trial := s.Stock.Try(s.pod.Class, template); trial.Stage == supply.Launchable {
+		if trial := s.Supply.Try(s.pod.Class, template); trial.Stage == supply.Launchable {
 			offers = append(offers, trial.Offer)
 		}
 	}
 	slices.SortStableFunc(offers, func(a, b *supply.Offer) int {
-		return cmp.Or(cmp.Compare(b.Template.Source.Weight, a.Template.Source.Weight), cmp.Compare(a.Price, b.Price))
+		return cmp.Or(cmp.Compare(b.Template.NodePool.Weight, a.Template.NodePool.Weight), cmp.Compare(a.Price, b.Price))
 	})
 	for _, offer := range offers {
 		fork := s.snap.Fork()
 		// A new node can change what a move to another would harm.
 		clear(s.judged)
-		if node := s.Stock.Launch(offer); s.settle(node) {
+		if node := s.Supply.Launch(offer); s.settle(node) {
 			s.Launches = append(s.Launches, &placement.Launch{Node: node, Offer: offer})
 			return true
 		}
@@ -197,7 +197,7 @@ func (s *search) stillRepels(node *model.Node) bool {
 }
 
 func (s *search) harmless(node *model.Node) bool {
-	if launch, isNew := lo.Find(s.Launches, func(launch *placement.Launch) bool { return launch.Node == node }); isNew && !launch.Takes(s.Stock, s.pod) {
+	if launch, isNew := lo.Find(s.Launches, func(launch *placement.Launch) bool { return launch.Node == node }); isNew && !launch.Takes(s.Supply, s.pod) {
 		return false
 	}
 	defer s.snap.Revert(s.snap.Fork())
@@ -259,7 +259,7 @@ func (p *planner) repack(ctx context.Context, first int) {
 	for _, launch := range single {
 		p.snap.RemoveNode(launch.Node)
 	}
-	packed := placement.Pods(ctx, p.Stock, placement.Request{Pods: pods}, placement.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches
+	packed := placement.Pods(ctx, p.Supply, placement.Request{Pods: pods}, placement.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches
 	price := func(launch *placement.Launch) float64 { return launch.Offer.Price }
 	// The same price for fewer nodes is a gain too, whatever rounding makes of it.
 	if lo.SomeBy(pods, func(pod *model.Pod) bool { return pod.Node == nil }) ||

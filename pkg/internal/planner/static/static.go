@@ -66,7 +66,7 @@ func Zones(snap *model.Snapshot, pool *model.Pool) map[string]int {
 
 // Fill adds the nodes that the pools of a static supply lack to its snapshot.
 func Fill(stock *supply.Supply) (launches []*placement.Launch, pools []plan.StaticPool) {
-	for _, source := range stock.Sources {
+	for _, source := range stock.NodePools {
 		size, zones := SizeOf(stock.Snapshot, source.Pool), Zones(stock.Snapshot, source.Pool)
 		pool := plan.StaticPool{Name: source.Name, Replicas: size.Replicas, Nodes: size.Most}
 		for range min(size.Replicas-size.Most, maxLaunches) {
@@ -87,7 +87,7 @@ func Fill(stock *supply.Supply) (launches []*placement.Launch, pools []plan.Stat
 // StandIn adds a node in place of one that has been removed from the snapshot, and returns
 // nil if its pool can launch none. If it can, it takes a node that holds all of pods.
 func StandIn(stock *supply.Supply, removed *model.Node, pods []*model.Pod) *placement.Launch {
-	source, zones := stock.Source(removed.Pool), Zones(stock.Snapshot, removed.Pool)
+	source, zones := stock.NodePool(removed.Pool), Zones(stock.Snapshot, removed.Pool)
 	offer := cmp.Or(best(stock, source, zones, pods), best(stock, source, zones, nil))
 	if offer == nil {
 		return nil
@@ -97,7 +97,7 @@ func StandIn(stock *supply.Supply, removed *model.Node, pods []*model.Pod) *plac
 
 // best prefers a reservation, then a type that is not exotic, then the zone with the
 // fewest nodes, and then the lowest price.
-func best(stock *supply.Supply, source *supply.Source, zones map[string]int, pods []*model.Pod) (chosen *supply.Offer) {
+func best(stock *supply.Supply, source *supply.NodePool, zones map[string]int, pods []*model.Pod) (chosen *supply.Offer) {
 	classes := lo.Map(pods, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
 	demand, classes := stock.DemandOf(classes), lo.Uniq(classes)
 	demand.KeepZone(stock.Snapshot)
@@ -115,7 +115,7 @@ func best(stock *supply.Supply, source *supply.Source, zones map[string]int, pod
 		}
 		template := offer.Template
 		if !lo.HasKey(suits, template) {
-			suits[template] = lo.EveryBy(classes, func(class *model.PodClass) bool { return class.Filter.Accepts(template.Model) }) &&
+			suits[template] = lo.EveryBy(classes, func(class *model.PodClass) bool { return class.Filter.Accepts(template.Node) }) &&
 				(!stock.Strict() || demand.Shortfall(template) == nil)
 		}
 		if suits[template] && demand.Need.Fits(offer.Room) && offer.Available() && offer.HasAddresses(demand.Addressed) {

@@ -4,6 +4,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/maphash"
@@ -22,7 +23,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
@@ -59,10 +59,8 @@ type identity struct {
 }
 
 type pending struct {
-	key                   uint64
-	about                 *corev1.ObjectReference
-	kind, reason, message string
-	queued                time.Time
+	*corev1.Event
+	key uint64
 }
 
 // NewRecorder returns a recorder that writes nothing until it is started.
@@ -76,12 +74,18 @@ func NewRecorder(c client.Client, clk clock.PassiveClock) *Recorder {
 
 // Normal records that something happened as it should. It never blocks.
 func (r *Recorder) Normal(object client.Object, reason, message string) {
-	r.record(object, corev1.EventTypeNormal, reason, message)
+	r.record(object, corev1.EventTypeNormal, reason, message, "")
 }
 
 // Warning records something that a user may have to fix. It never blocks.
 func (r *Recorder) Warning(object client.Object, reason, message string) {
-	r.record(object, corev1.EventTypeWarning, reason, message)
+	r.record(object, corev1.EventTypeWarning, reason, message, "")
+}
+
+// KeyedWarning is Warning for a message with figures that move. It is a repeat of an
+// earlier one with the same key, unless the key is empty.
+func (r *Recorder) KeyedWarning(object client.Object, reason, message, key string) {
+	r.record(object, corev1.EventTypeWarning, reason, message, key)
 }
 
 // Yield holds back events about pods until resume is called.
@@ -90,7 +94,7 @@ func (r *Recorder) Yield() (resume func()) {
 	return func() { r.urgent.Add(-1) }
 }
 
-func (r *Recorder) record(object client.Object, kind, reason, message string) {
+func (r *Recorder) record(object client.Object, kind, reason, message, messageKey string) {
 	if r == nil {
 		return
 	}
@@ -99,23 +103,31 @@ func (r *Recorder) record(object client.Object, kind, reason, message string) {
 		metrics.EventsDropped.Inc()
 		return
 	}
-	key := maphash.Comparable(r.seed, identity{object.GetUID(), reason, explain.Gist(message)})
+	key := maphash.Comparable(r.seed, identity{object.GetUID(), reason, cmp.Or(messageKey, message)})
 	if !r.remember(key) {
 		return
 	}
 	if len(message) > maxMessageBytes {
 		message = strings.ToValidUTF8(message[:maxMessageBytes], "")
 	}
-	about := &corev1.ObjectReference{
-		APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind,
-		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+	// A name has at most 253 characters, and each of its parts ends in a letter or digit.
+	name, at := object.GetName(), metav1.Now()
+	name = fmt.Sprintf("%s.%x%x", strings.TrimRight(name[:min(len(name), 200)], ".-"), at.UnixNano(), uint16(key))
+	event := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(object.GetNamespace(), metav1.NamespaceDefault), Name: name},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+		},
+		Type: kind, Reason: reason, Message: message,
+		Source: corev1.EventSource{Component: component}, ReportingController: component,
+		FirstTimestamp: at, LastTimestamp: at, Count: 1,
 	}
 	queue := r.others
 	if _, isPod := object.(*corev1.Pod); isPod {
 		queue = r.pods
 	}
 	select {
-	case queue <- pending{key: key, about: about, kind: kind, reason: reason, message: message, queued: time.Now()}:
+	case queue <- pending{event, key}:
 	default:
 		r.drop(key)
 	}
@@ -163,7 +175,7 @@ func (r *Recorder) drain(ctx context.Context, queue <-chan pending, limiter *rat
 		case <-ctx.Done():
 			return
 		case event := <-queue:
-			for r.urgent.Load() > 0 && time.Since(event.queued) < yield && ctx.Err() == nil {
+			for r.urgent.Load() > 0 && time.Since(event.FirstTimestamp.Time) < yield && ctx.Err() == nil {
 				time.Sleep(50 * time.Millisecond)
 			}
 			if limiter.Wait(ctx) == nil {
@@ -174,21 +186,7 @@ func (r *Recorder) drain(ctx context.Context, queue <-chan pending, limiter *rat
 }
 
 func (r *Recorder) write(ctx context.Context, event pending) {
-	namespace := event.about.Namespace
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
-	// A name has at most 253 characters, and each of its parts ends in a letter
-	// or digit.
-	prefix := strings.TrimRight(event.about.Name[:min(len(event.about.Name), 200)], ".-")
-	at := metav1.NewTime(event.queued)
-	err := r.client.Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("%s.%x%x", prefix, at.UnixNano(), uint16(event.key))},
-		InvolvedObject: *event.about,
-		Type:           event.kind, Reason: event.reason, Message: event.message,
-		Source: corev1.EventSource{Component: component}, ReportingController: component,
-		FirstTimestamp: at, LastTimestamp: at, Count: 1,
-	})
+	err := r.client.Create(ctx, event.Event)
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return
@@ -198,5 +196,5 @@ func (r *Recorder) write(ctx context.Context, event pending) {
 	default:
 		r.drop(event.key)
 	}
-	log.FromContext(ctx).V(1).Info("dropped an event", "reason", event.reason, "object", event.about.Name, "error", err.Error())
+	log.FromContext(ctx).V(1).Info("dropped an event", "reason", event.Reason, "object", event.InvolvedObject.Name, "error", err.Error())
 }
