@@ -80,7 +80,11 @@ func (o *Operator) Run(ctx context.Context) error {
 	if err := mgr.Add(manager.RunnableFunc(provider.Start)); err != nil {
 		return err
 	}
-	if err := wiring.Add(ctx, mgr, provider, clock.RealClock{}, settings); err != nil {
+	loop, err := wiring.Add(ctx, mgr, provider, clock.RealClock{}, settings)
+	if err != nil {
+		return err
+	}
+	if err := mgr.Add(manager.RunnableFunc(loop.Run)); err != nil {
 		return err
 	}
 	if settings.MemoryLimit > 0 {

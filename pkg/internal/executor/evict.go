@@ -1,25 +1,74 @@
 package executor
 
 import (
+	"cmp"
 	"context"
+	"sync"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 )
 
-// Evict asks the Eviction API, once, to remove this very pod, unless it has been given
-// do-not-disrupt since it was cached. core is a client of the core API group.
-func Evict(ctx context.Context, core rest.Interface, pod *corev1.Pod) error {
-	return evictWithin(ctx, core, pod, nil)
+// Evictions is the one path by which pods are evicted, by a move, by rebalancing or by a
+// drain. The zero value asks the API server for every pod, and foresees no refusal.
+type Evictions struct {
+	// PDBs spares the requests that the API server would refuse.
+	PDBs budget.PDBs
+	// GraceSeconds, unless it is nil, overrides the pods' own grace periods.
+	GraceSeconds *int64
+
+	queued []eviction
 }
 
-// evictWithin overrides the pod's grace period, unless graceSeconds is nil.
-func evictWithin(ctx context.Context, core rest.Interface, pod *corev1.Pod, graceSeconds *int64) error {
+type eviction struct {
+	pod  *corev1.Pod
+	done func(error)
+}
+
+// Add queues an eviction, and spends for it, if its PDB allows it. done is told the outcome,
+// unless the pod no longer is as it was judged, or no time was left to ask.
+func (e *Evictions) Add(pod *corev1.Pod, done func(error)) {
+	if e.PDBs.Allows(pod) {
+		e.PDBs.Spend(pod)
+		e.queued = append(e.queued, eviction{pod, done})
+	}
+}
+
+// Send asks the Eviction API once for each pod, and returns those that it evicted. Pods
+// under one PodDisruptionBudget go in turn, as the API server would make them wait for each
+// other, and the rest side by side. No two calls of done overlap.
+func (e *Evictions) Send(ctx context.Context, core rest.Interface) (evicted []*corev1.Pod) {
+	queues := lo.PartitionBy(e.queued, func(next eviction) string { return cmp.Or(e.PDBs.Name(next.pod), string(next.pod.UID)) })
+	var mu sync.Mutex
+	workqueue.ParallelizeUntil(ctx, parallelWrites, len(queues), func(i int) {
+		for _, next := range queues[i] {
+			if ctx.Err() != nil {
+				return
+			}
+			err := e.evict(ctx, core, next.pod)
+			mu.Lock()
+			if err == nil {
+				evicted = append(evicted, next.pod)
+			}
+			if !Gone(err) {
+				next.done(err)
+			}
+			mu.Unlock()
+		}
+	})
+	return evicted
+}
+
+// evict removes this very pod, unless it has been given do-not-disrupt since it was cached.
+func (e *Evictions) evict(ctx context.Context, core rest.Interface, pod *corev1.Pod) error {
 	// The API server knows nothing of the annotation, so the eviction is tied to a version
 	// that lacks it. The cached version will not do: a conflict spends the PDB all the same.
 	var found corev1.PodList
@@ -37,7 +86,7 @@ func evictWithin(ctx context.Context, core rest.Interface, pod *corev1.Pod, grac
 	eviction := &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{
-			GracePeriodSeconds: graceSeconds, Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &current.ResourceVersion},
+			GracePeriodSeconds: e.GraceSeconds, Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &current.ResourceVersion},
 		},
 	}
 	// By default the client would sit out a refusal's Retry-After, ten times over.

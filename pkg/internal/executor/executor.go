@@ -1,229 +1,162 @@
-// Package executor carries out a plan. It writes each decision to a NodeClaim, so
-// that the controllers, under this leader or the next, see it through.
+// Package executor carries out plans. It writes each decision to a NodeClaim, so that
+// the controllers, under this leader or the next, see it through. It never sleeps: what
+// must wait is in Status, and is done by a later call. designs/moves.md has the reasons.
 package executor
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
-	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
-	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
-	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-const (
-	parallelWrites = 16
-	nameSuffix     = 5
-)
-
-var createBackoff = wait.Backoff{Steps: 4, Duration: 100 * time.Millisecond, Factor: 3, Jitter: .2}
-
-// Executor carries out plans, one at a time. Callers hold its lock from before
-// their snapshot until their last call, so that no two plans count on the same room.
-type Executor struct {
-	sync.Mutex
+// Env is what all parts of the executor work with.
+type Env struct {
 	Client client.Client
 	Live   client.Reader
 	// Core is a client of the core API group, for evictions.
 	Core   rest.Interface
 	State  *cache.State
 	Events *events.Recorder
-	Clock  clock.PassiveClock
-	// Planner holds the settings with which moves are planned and checked.
-	Planner disrupt.Options
-	// Reserve lets a move open and close its replacements.
-	Reserve bool
-	Rests   Rests
-
-	progress map[string]*progress
-	wave     *wave
+	Clock  clock.Clock
+	// Nominate lets a move open and close its replacements.
+	Nominate bool
+	// Foreign reports whether a node's instance lacks the cluster's tags.
+	Foreign func(context.Context, *corev1.Node) bool
 }
 
-// namer returns a source of names for new claims of a pool.
-func namer(cluster *model.Cluster) func(pool string) string {
-	taken := lo.Keyify(kube.Names(cluster.NodeClaims))
-	return func(pool string) string {
-		for {
-			if name := claimName(pool, rand.String(nameSuffix)); !lo.HasKey(taken, name) {
-				taken[name] = struct{}{}
-				return name
-			}
-		}
-	}
+// Round is a plan, with what it was made from.
+type Round struct {
+	Cluster *model.Cluster
+	Plan    *plan.Plan
+	// Took is the time spent planning. TimedOut is set if that was cut short.
+	Took     time.Duration
+	TimedOut bool
+
+	// The remaining fields are for disruption.
+
+	// Full is unset if the plan holds nothing but rebalancing.
+	Full bool
+	// Policy may be nil if the plan has no evictions.
+	Policy *descheduler.Policy
+	// DryRun holds the evictions that are only to be reported.
+	DryRun []plan.Eviction
+	// Timings holds how long each rule of the policy took. It is nil without a policy.
+	Timings map[*descheduler.Rule]time.Duration
 }
 
-// Execute creates the plan's claims, records its placements and tells the pods.
-// cluster is the snapshot that was planned on. One failed write stops no other.
-func (e *Executor) Execute(ctx context.Context, cluster *model.Cluster, decided *plan.Plan) error {
-	defer e.Events.Yield()()
-	pods := plannedPods(cluster, decided)
-	pools := lo.KeyBy(cluster.NodePools, func(pool *karpv1.NodePool) string { return pool.Name })
-	newName := namer(cluster)
-
-	launches, unrecorded := e.withoutRunaways(ctx, cluster, decided)
-	var writes []func() error
-	for _, launch := range launches {
-		name, pool, own := newName(launch.NodePool), pools[launch.NodePool], pods.get(launch.Pods)
-		writes = append(writes, func() error {
-			claim := newClaim(name, pool, launch, own)
-			annotations.SetBuffers(claim, lo.FilterMap(cluster.Buffers, func(b buffer.Buffer, _ int) (*corev1.Pod, bool) { return b.Pod, launch.Headroom[b.Name()] > 0 }))
-			return e.launch(ctx, claim, pool, launch, own)
-		})
-	}
-	for _, change := range amendments(cluster, decided) {
-		writes = append(writes, func() error { return e.amend(ctx, change.claim, pods.get(change.pods)) })
-	}
-	err := errors.Join(unrecorded, each(ctx, writes, func(write func() error) error { return write() }))
-
-	claims := lo.KeyBy(cluster.NodeClaims, func(claim *karpv1.NodeClaim) string { return claim.Name })
-	for _, placement := range decided.Place {
-		// The pods keep their place, since another node would most likely stall too.
-		if message := stallMessage(claims[placement.NodeClaim], cluster.Now); message != "" {
-			for _, pod := range pods.get(placement.Pods) {
-				if kube.Pending(pod) {
-					e.Events.Warning(pod, "FailedScheduling", message)
-				}
-			}
-			continue
-		}
-		e.nominate(pods.get(placement.Pods), lo.Ternary(placement.NodeClaim != "", "nodeclaim/"+placement.NodeClaim, "node/"+placement.Node))
-	}
-	for _, failure := range decided.Unschedulable {
-		if pod := pods[failure.Pod]; pod != nil {
-			e.Events.Warning(pod, "FailedScheduling", failure.Reason)
-		}
-	}
-	for _, pool := range decided.StaticPools {
-		if pool.Reason != "" {
-			e.Events.Warning(pools[pool.Name], "BelowReplicas", pool.Reason)
-		}
-	}
-	return err
+// Status says what the executor is waiting for.
+type Status struct {
+	// EvictAt is when Await sends the evictions of a wave, or zero if it has none to send.
+	EvictAt time.Time
+	// InWave is set until the successors of a wave have bound. So long, a snapshot
+	// shows room that is about to be taken, and neither Disrupt nor Advance may be called.
+	InWave bool
+	// Steering is set while nodes are closed for a successor, and Await has to open them.
+	Steering bool
+	// Moving is set while there may be an active move, for Advance to see through.
+	Moving bool
 }
 
-func (e *Executor) launch(ctx context.Context, claim *karpv1.NodeClaim, pool *karpv1.NodePool, launch plan.Launch, pods []*corev1.Pod) error {
-	if _, err := e.create(ctx, claim, lo.Ternary(launch.Static, "static", "provisioned")); err != nil {
-		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && refused(err) {
-			e.Events.Warning(pool, "FailedCreate", fmt.Sprintf("The API server refuses this pool's NodeClaims (%s); the controller's log has its answer", status.Status().Reason))
-		}
-		return err
-	}
-	log.FromContext(ctx).Info("created NodeClaim", "NodeClaim", claim.Name, "NodePool", pool.Name, "instanceType", launch.InstanceType,
-		"zone", launch.Zone, "capacityType", launch.CapacityType, "hourlyPrice", launch.HourlyPrice, "pods", len(pods))
-	e.nominate(pods, "nodeclaim/"+claim.Name)
-	return nil
+// FollowUp says which plans are due because of what the executor has done.
+type FollowUp struct{ Disruption, Rebalancing bool }
+
+// Executor changes the cluster as plans say. It is for one goroutine.
+type Executor struct {
+	*launcher
+	moves      *mover
+	rebalancer *rebalancer
+	waves      *waves
+	blocked    blockedReporter
 }
 
-// create repeats a create until its outcome is known. If that never is, later
-// plans count on the claim for as long as it could still appear. reason is a
-// metric's label.
-func (e *Executor) create(ctx context.Context, claim *karpv1.NodeClaim, reason string) (created *karpv1.NodeClaim, err error) {
-	inDoubt := false
-	_ = wait.ExponentialBackoffWithContext(ctx, createBackoff, func(ctx context.Context) (bool, error) {
-		created = claim.DeepCopy()
-		switch err = e.Client.Create(ctx, created); {
-		case err == nil:
-			inDoubt = false
-			e.State.Wrote(created)
-		case apierrors.IsAlreadyExists(err) && inDoubt:
-			err = nil
-		case !refused(err):
-			inDoubt = true
-			return false, nil
-		}
-		return true, nil
-	})
-	if inDoubt {
-		e.State.MayHaveCreated(claim)
-	} else {
-		err = cmp.Or(err, ctx.Err())
-	}
-	if err != nil {
-		return nil, fmt.Errorf("creating NodeClaim %s: %w", claim.Name, err)
-	}
-	metrics.ClaimsCreated.WithLabelValues(reason, kube.PoolName(claim), claim.Annotations[karpv1.MinValuesRelaxedAnnotationKey]).Inc()
-	return created, nil
-}
-
-// refused reports whether an error proves that the request changed nothing.
-func refused(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && status.Status().Code/100 == 4 && status.Status().Code != http.StatusRequestTimeout
-}
-
-func (e *Executor) amend(ctx context.Context, claim *karpv1.NodeClaim, pods []*corev1.Pod) error {
-	amended := claim.DeepCopy()
-	annotations.SetPods(amended, pods)
-	switch err := e.Client.Patch(ctx, amended, client.MergeFrom(claim)); {
-	case err == nil:
-		e.State.Wrote(amended)
-	case !apierrors.IsNotFound(err):
-		e.State.MayHavePatched(claim)
-		return fmt.Errorf("recording pods on NodeClaim %s: %w", claim.Name, err)
-	}
-	return nil
-}
-
-func (e *Executor) nominate(pods []*corev1.Pod, target string) {
-	for _, pod := range pods {
-		if kube.Pending(pod) {
-			e.Events.Normal(pod, "Nominated", "Pod should schedule on "+target)
-		}
+// New returns an executor that checks its moves with a planner's settings.
+func New(env Env, planner disrupt.Options) *Executor {
+	waves := &waves{Env: &env}
+	return &Executor{
+		launcher: &launcher{&env}, moves: newMover(waves, planner), rebalancer: newRebalancer(waves), waves: waves, blocked: blockedReporter{Env: &env},
 	}
 }
 
-type podIndex map[string]*corev1.Pod
-
-func (index podIndex) get(keys []string) []*corev1.Pod {
-	return lo.FilterMap(keys, func(key string, _ int) (*corev1.Pod, bool) { return index[key], index[key] != nil })
+// Status returns what the executor is waiting for now.
+func (e *Executor) Status() Status {
+	return Status{EvictAt: lo.FromPtr(e.waves.current).evictAt, InWave: e.waves.current != nil, Steering: e.rebalancer.steering(), Moving: e.moves.moving}
 }
 
-// plannedPods indexes the pods that a plan places or gives up on.
-func plannedPods(cluster *model.Cluster, decided *plan.Plan) podIndex {
-	named := map[string]bool{}
-	note := func(keys ...string) {
-		for _, key := range keys {
-			_, name, _ := strings.Cut(key, "/")
-			named[name] = true
-		}
+// Provision carries out a plan for the pending pods. Instead of launching a node for the
+// successor of a pod that a consolidation has evicted, it rolls that move back, and
+// reports that the plan is out of date.
+func (e *Executor) Provision(ctx context.Context, round *Round) (outdated bool, err error) {
+	e.launcher.report(ctx, round)
+	if outdated, err := e.moves.reclaim(ctx, round.Cluster, round.Plan); outdated {
+		return true, err
 	}
-	for _, launch := range decided.Launch {
-		note(launch.Pods...)
-	}
-	for _, placement := range decided.Place {
-		note(placement.Pods...)
-	}
-	for _, failure := range decided.Unschedulable {
-		note(failure.Pod)
-	}
-	index := podIndex{}
-	for _, pod := range cluster.Pods {
-		if named[pod.Name] {
-			index[kube.PodKey(pod)] = pod
-		}
-	}
-	return index
+	return false, errors.Join(e.launchAll(ctx, round.Cluster, round.Plan), e.reportBuffers(ctx, round.Cluster, round.Plan))
 }
+
+// Disrupt begins a plan's moves, which Advance then sees through, and does what can be
+// done at once of its rebalancing.
+func (e *Executor) Disrupt(ctx context.Context, round *Round) (FollowUp, error) {
+	var beginErr error
+	if round.Full {
+		e.moves.dropForeign(ctx, round.Plan)
+		e.blocked.report(ctx, round)
+		beginErr = e.moves.beginAll(ctx, round.Cluster, round.Plan)
+	}
+	e.rebalancer.report(ctx, round)
+	acted, err := e.rebalancer.rebalance(ctx, round.Cluster, round.Plan, round.Policy)
+	// A move may be dropped as it begins, which raises no event.
+	return FollowUp{Disruption: len(round.Plan.Moves)+len(e.rebalancer.claims) > 0, Rebalancing: acted}, errors.Join(beginErr, err)
+}
+
+// Advance takes each active move as far as it can go without waiting, and may start a
+// wave. It rolls back those that have a paused source.
+func (e *Executor) Advance(ctx context.Context, cluster *model.Cluster, paused disrupt.Kept) error {
+	return e.moves.advance(ctx, cluster, paused)
+}
+
+// Await sends the evictions of a wave when they are due, and looks for their successors.
+func (e *Executor) Await(ctx context.Context) (next FollowUp, err error) {
+	waveErr := e.waves.await(ctx)
+	// Until its evictions are sent, the nodes that a wave has closed look spare.
+	if e.Status().EvictAt.IsZero() {
+		next.Rebalancing, err = e.rebalancer.steer(ctx)
+	}
+	return next, errors.Join(waveErr, err)
+}
+
+// NodeBackoffs returns, by node, why its last move failed, while it is left alone for that.
+func (e *Executor) NodeBackoffs() map[string]string { return e.moves.nodeBackoffs() }
+
+// Rebalancing returns what limits the next plan of rebalancing. periodic starts a new
+// interval of the policy's caps.
+func (e *Executor) Rebalancing(periodic bool) rebalance.Live {
+	if periodic {
+		e.rebalancer.evicted = budget.Tally{}
+	}
+	return rebalance.Live{Periodic: periodic, Evicted: e.rebalancer.evicted, Resting: e.rebalancer.backingOff}
+}
+
+// newBackoff returns waits that start at 30 s and double with each failure, up to an hour.
+func newBackoff(clk clock.Clock) *flowcontrol.Backoff {
+	backoff := flowcontrol.NewBackOff(firstBackoff, longestBackoff)
+	backoff.Clock = clk
+	return backoff
+}
+
+const firstBackoff, longestBackoff = 30 * time.Second, time.Hour

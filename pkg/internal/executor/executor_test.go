@@ -13,6 +13,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
@@ -32,7 +33,7 @@ var _ = It("narrows a pool's requirements to the plan's choices", func() {
 - {key: beta.kubernetes.io/instance-type, operator: Exists, minValues: 2}
 - {key: karpenter.k8s.aws/instance-cpu, operator: Gt, values: ["2"]}
 - {key: karpenter.k8s.aws/instance-cpu, operator: Lt, values: ["9"]}`), &pool.Spec.Template.Spec.Requirements)).To(Succeed())
-	claim := newClaim("web-abcde", pool, plan.Launch{
+	claim := newClaim(nodeclass.Cloud, "web-abcde", pool, plan.Launch{
 		Offering:  plan.Offering{InstanceType: "m5.xlarge", Zone: "a", CapacityType: "spot"},
 		Fallbacks: []plan.Offering{{InstanceType: "c5.xlarge", Zone: "a", CapacityType: "spot"}},
 		Labels:    map[string]string{"team": "b"},

@@ -32,6 +32,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
@@ -46,7 +47,7 @@ func valueOf(counter prometheus.Counter) float64 {
 
 // The API server has no scheduler or controllers, so each spec plays their parts. An
 // evicted pod stays, as terminating.
-var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
+var _ = Describe("Rebalancing", Label("server"), Ordered, ContinueOnFailure, func() {
 	const spread = descheduler.TopologySpread
 	var (
 		ctx       = context.Background()
@@ -54,7 +55,8 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		core      *corev1client.CoreV1Client
 		cached    *cache.State
 		clk       *clocktesting.FakeClock
-		r         *Rebalancer
+		e         *Executor
+		r         *rebalancer
 		pdbs      []*policyv1.PodDisruptionBudget
 	)
 
@@ -114,17 +116,19 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 	}
 	carryOut := func(cluster *model.Cluster, decided plan.Plan) {
 		GinkgoHelper()
-		Expect(r.Rebalance(ctx, cluster, &decided, &descheduler.Policy{})).Error().NotTo(HaveOccurred())
+		Expect(e.Disrupt(ctx, &Round{Cluster: cluster, Plan: &decided, Policy: &descheduler.Policy{}})).Error().NotTo(HaveOccurred())
+		if at := e.Status().EvictAt; !at.IsZero() {
+			clk.SetTime(at)
+			Expect(e.waves.await(ctx)).To(Succeed())
+		}
 		caughtUp()
 	}
 	round := func(evictions ...plan.Eviction) { GinkgoHelper(); carryOut(view(), plan.Plan{Evict: evictions}) }
 	steerAfter := func(wait time.Duration) {
 		GinkgoHelper()
-		for _, d := range r.awaited {
-			d.began = d.began.Add(-wait)
-		}
+		clk.Step(wait)
 		caughtUp()
-		Expect(r.Steer(ctx)).Error().NotTo(HaveOccurred())
+		Expect(r.steer(ctx)).Error().NotTo(HaveOccurred())
 		caughtUp()
 	}
 	evicted := func() []string {
@@ -136,7 +140,8 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		})
 	}
 	newLeader := func() {
-		r = &Rebalancer{Executor: &Executor{Client: apiClient, Live: apiClient, Core: core.RESTClient(), State: cached, Events: events.NewRecorder(apiClient, clk), Clock: clk}}
+		e = New(Env{Client: apiClient, Live: apiClient, Core: core.RESTClient(), State: cached, Events: events.NewRecorder(apiClient, clk), Clock: clk}, disrupt.Options{})
+		r = e.rebalancer
 	}
 
 	BeforeEach(func() {
@@ -158,25 +163,25 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		steerAfter(0)
 		Expect(evicted()).To(ConsistOf("web"))
 		Expect(closed()).To(ConsistOf("a"))
-		Expect(r.Resting(peer, spread)).To(BeTrue())
+		Expect(r.backingOff(peer, spread)).To(BeTrue())
 
 		successor := replica("successor", "web", "b")
 		steerAfter(0)
 		Expect(closed()).To(BeEmpty())
-		Expect(r.Steering() || r.Resting(peer, spread) || r.Resting(successor, spread)).To(BeFalse())
+		Expect(r.steering() || r.backingOff(peer, spread) || r.backingOff(successor, spread)).To(BeFalse())
 	})
 
 	It("backs off for twice as long each time that a successor goes astray", func() {
-		peer, other := replica("peer", "web", "a"), replica("other", "apiClient", "a")
+		peer, other := replica("peer", "web", "a"), replica("other", "api", "a")
 		for _, rest := range []time.Duration{30 * time.Second, time.Minute} {
 			round(move(replica("web-"+rest.String(), "web", "a"), "b"))
 			replica("successor-"+rest.String(), "web", "a")
 			steerAfter(0)
 			clk.Step(rest - time.Second)
-			Expect(r.Resting(peer, spread)).To(BeTrue())
-			Expect(r.Resting(peer, descheduler.NodeTaints) || r.Resting(other, spread)).To(BeFalse())
+			Expect(r.backingOff(peer, spread)).To(BeTrue())
+			Expect(r.backingOff(peer, descheduler.NodeTaints) || r.backingOff(other, spread)).To(BeFalse())
 			clk.Step(time.Second)
-			Expect(r.Resting(peer, spread)).To(BeFalse())
+			Expect(r.backingOff(peer, spread)).To(BeFalse())
 		}
 		Expect(valueOf(metrics.RebalanceBackOffs.WithLabelValues(string(spread)))).To(Equal(2.0))
 	})
@@ -188,9 +193,9 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		round(move(second, "c"))
 		third := replica("third", "web", "c")
 		steerAfter(0)
-		Expect(r.Resting(third, descheduler.NodeTaints)).To(BeTrue())
+		Expect(r.backingOff(third, descheduler.NodeTaints)).To(BeTrue())
 		clk.Step(30 * time.Second)
-		Expect(r.Resting(third, descheduler.NodeTaints)).To(BeFalse())
+		Expect(r.backingOff(third, descheduler.NodeTaints)).To(BeFalse())
 	})
 
 	It("opens the nodes if a successor is slow to come, but still waits for it and judges it", func() {
@@ -198,8 +203,8 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		round(move(pod("db-0", "StatefulSet", "db", "a"), "b", "a"))
 		steerAfter(longestSteer)
 		Expect(closed()).To(BeEmpty())
-		Expect(r.Steering() || r.Resting(peer, descheduler.NodeTaints)).To(BeFalse())
-		Expect(r.Resting(peer, spread)).To(BeTrue())
+		Expect(r.steering() || r.backingOff(peer, descheduler.NodeTaints)).To(BeFalse())
+		Expect(r.backingOff(peer, spread)).To(BeTrue())
 
 		pod("db-0-again", "StatefulSet", "db", "a")
 		steerAfter(5 * time.Minute)
@@ -211,7 +216,7 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		round(move(pod("web", kind, "web", "a"), "b", "a"))
 		steerAfter(wait)
 		Expect(closed()).To(BeEmpty())
-		Expect(r.Resting(peer, spread)).To(BeFalse())
+		Expect(r.backingOff(peer, spread)).To(BeFalse())
 	}, Entry("of a ReplicaSet", "ReplicaSet", 15*time.Second), Entry("of a StatefulSet", "StatefulSet", 15*time.Minute))
 
 	It("rests a pod whose eviction is refused, evicts the others, and counts both", func() {
@@ -222,9 +227,9 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		steerAfter(0)
 		Expect(evicted()).To(ConsistOf("free"))
 		Expect(closed()).To(BeEmpty())
-		Expect(r.Resting(guarded, descheduler.PodLifeTime)).To(BeTrue())
+		Expect(r.backingOff(guarded, descheduler.PodLifeTime)).To(BeTrue())
 		clk.Step(30 * time.Second)
-		Expect(r.Resting(guarded, spread)).To(BeFalse())
+		Expect(r.backingOff(guarded, spread)).To(BeFalse())
 
 		family, _ := lo.Find(lo.Must(ctrlmetrics.Registry.Gather()), func(f *dto.MetricFamily) bool { return f.GetName() == "descheduler_pods_evicted_total" })
 		Expect(family.GetMetric()).To(HaveEach(HaveField("GetCounter().GetValue()", 1.0)))
@@ -239,7 +244,7 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 	It("takes what a PodDisruptionBudget has left, and keeps each owner's order", func() {
 		pdbs = append(pdbs, plantest.PDB("web", "web", 1))
 		round(move(replica("web-0", "web", "a"), "b"), move(replica("web-1", "web", "a"), "b"),
-			move(replica("apiClient-0", "apiClient", "a"), "booting"), move(replica("apiClient-1", "apiClient", "a"), "b"), move(replica("free", "free", "a"), "c"))
+			move(replica("api-0", "api", "a"), "booting"), move(replica("api-1", "api", "a"), "b"), move(replica("free", "free", "a"), "c"))
 		Expect(evicted()).To(ConsistOf("web-0", "free"))
 	})
 
@@ -277,10 +282,10 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		Expect(closed()).To(ConsistOf("a", "c"))
 		newLeader()
 		round()
-		Expect(r.Steering()).To(BeTrue())
+		Expect(r.steering()).To(BeTrue())
 		steerAfter(0)
 		Expect(closed()).To(BeEmpty())
-		Expect(r.Steering()).To(BeFalse())
+		Expect(r.steering()).To(BeFalse())
 	})
 
 	It("launches no second node while the first stands unused, then deletes that and backs off", func() {
@@ -292,13 +297,13 @@ var _ = Describe("Rebalancing", Ordered, ContinueOnFailure, func() {
 		clk.Step(idlePatience - time.Second)
 		carryOut(view(), wanting)
 		Expect(cached.Claims.List()).To(ConsistOf(HaveField("DeletionTimestamp", BeNil())))
-		Expect(r.Holding()).To(BeTrue())
+		Expect(r.claims).To(HaveLen(1))
 
 		clk.Step(time.Second)
 		round()
 		Expect(cached.Claims.List()).To(ConsistOf(HaveField("DeletionTimestamp", Not(BeNil()))))
-		Expect(r.Holding()).To(BeFalse())
-		Expect(r.Resting(web, spread)).To(BeTrue())
+		Expect(r.claims).To(BeEmpty())
+		Expect(r.backingOff(web, spread)).To(BeTrue())
 		Expect(evicted()).To(BeEmpty())
 	})
 })

@@ -122,7 +122,10 @@ func start() {
 		Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	Expect(err).NotTo(HaveOccurred())
-	Expect(wiring.Add(ctx, mgr, withSignals(ec2), clk, settings)).To(Succeed())
+	made, err := wiring.Add(ctx, mgr, withSignals(ec2), clk, settings)
+	Expect(err).NotTo(HaveOccurred())
+	loop = &stepper{Loop: made}
+	Expect(mgr.Add(loop)).To(Succeed())
 	running, cancel := context.WithCancel(ctx)
 	ended := make(chan error, 1)
 	go func() { ended <- mgr.Start(running) }()

@@ -26,9 +26,9 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler/policysource"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler/shadow"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/clustermetrics"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/disruption"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/nomination"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/termination"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/zonalshift"
@@ -40,8 +40,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool/backoff"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool/nodeoverlay"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/provisioning"
-	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
@@ -58,14 +56,15 @@ func Scheme() *runtime.Scheme {
 }
 
 // Add registers the controllers and probes with a manager that has not started.
-// Caches fill on every replica, and controllers run on the leader alone.
-func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk clock.Clock, settings *options.Options) error {
+// Caches fill on every replica, and controllers run on the leader alone. The caller
+// drives the loop, once the caches have filled and it leads.
+func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk clock.Clock, settings *options.Options) (*autoscaler.Loop, error) {
 	gates := settings.FeatureGates
 	cluster, err := cache.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), nodeclass.Cloud, clk, gates.Gates)
 	if meta.IsNoMatchError(err) {
-		return fmt.Errorf("%w; install the CRDs in the chart's crds folder", err)
+		return nil, fmt.Errorf("%w; install the CRDs in the chart's crds folder", err)
 	} else if err != nil {
-		return err
+		return nil, err
 	}
 	metrics.FollowCaches(cluster.Synced)
 	if err := errors.Join(
@@ -74,14 +73,14 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk 
 			return lo.Ternary(cluster.Synced(), nil, errors.New("the caches are still filling"))
 		}),
 	); err != nil {
-		return err
+		return nil, err
 	}
 	if settings.ShadowMode {
-		return addShadow(mgr, cluster, provider, clk, settings)
+		return addShadowLoop(ctx, mgr, controllers.Env{Live: mgr.GetAPIReader(), State: cluster, Cloud: metrics.Measured(provider, shadow.Name), Clock: clk}, *settings)
 	}
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
-		return fmt.Errorf("making a client for evictions: %w", err)
+		return nil, fmt.Errorf("making a client for evictions: %w", err)
 	}
 	recorder := events.NewRecorder(mgr.GetClient(), clk)
 	writer := controllers.NewWriter(mgr.GetClient())
@@ -94,36 +93,22 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk 
 	}
 	// The environments that are made from here on respect zonal shifts.
 	if shifts, err = addSignals(mgr, provider, env, settings); err != nil {
-		return err
+		return nil, err
 	}
-	exec := &executor.Executor{
-		Client: writer, Live: mgr.GetAPIReader(), Core: core.RESTClient(), State: cluster, Events: recorder, Clock: clk,
-		Planner: settings.Disruption(), Reserve: !settings.DisableReservations,
-	}
-	warnings := controllers.NewWarnings()
-	provisioner := &provisioning.Provisioner{
-		Env: env(provisioning.Name), Informers: mgr.GetCache(), Executor: exec, Planner: exec.Planner.Options,
-		BatchIdle: settings.BatchIdleDuration, BatchMax: settings.BatchMaxDuration, Warnings: warnings,
-	}
-	policies, err := policysource.New(mgr, env("policy"), settings)
+	metrics.DisruptionPaused.WithLabelValues().Set(lo.Ternary(settings.PauseDisruption, 1.0, 0))
+	loop, err := addLoop(ctx, mgr, env(autoscaler.Name), core.RESTClient(), shifts, settings)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	attempts, drifts := &nodepool.Attempts{}, &drift.Controller{Env: env("nodeclaim.drift")}
 	errs := []error{
 		mgr.Add(recorder),
 		mgr.Add(&garbage.Collector{Env: env("garbagecollection"), Listed: drifts.Listed}),
 		mgr.Add(&clustermetrics.Observer{Env: env("metrics"), Informers: mgr.GetCache(), Brief: settings.DisableClusterStateObservability}),
-		mgr.Add(provisioner),
-		mgr.Add(&disruption.Controller{
-			Env: env(disruption.Name), Informers: mgr.GetCache(), Executor: exec, Provisioned: provisioner.Settled, Shifted: shifts.Shifted,
-			Rebalancing: disruption.Rebalancing{Source: policies, DryRun: settings.DeschedulerDryRun, Interval: settings.DeschedulingInterval, Warnings: warnings},
-			Paused:      settings.PauseDisruption, DisruptAdopted: settings.DisruptAdoptedNodes,
-		}),
 		(&ec2nodeclass.Controller{Env: env("nodeclass")}).Register(mgr),
 		(&nodepool.Controller{Env: env("nodepool"), Attempts: attempts, StaticCapacity: gates.StaticCapacity}).Register(mgr),
 		(&backoff.Controller{Env: env("nodepool.backoff")}).Register(mgr),
-		(&lifecycle.Controller{Env: env("nodeclaim.lifecycle"), Attempts: attempts, Executor: exec, Reserve: !settings.DisableReservations}).Register(mgr),
+		(&lifecycle.Controller{Env: env("nodeclaim.lifecycle"), Attempts: attempts, Reserve: !settings.DisableReservations}).Register(mgr),
 		(&lifecycle.Activity{Env: env("nodeclaim.activity")}).Register(mgr),
 		drifts.Register(mgr),
 		(&drift.Outgoing{Env: env("node.outgoing")}).Register(mgr),
@@ -144,5 +129,5 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk 
 	if !settings.DisableReservations {
 		errs = append(errs, (&nomination.Tolerations{Env: env("reservation.tolerations")}).Register(mgr))
 	}
-	return errors.Join(errs...)
+	return loop, errors.Join(errs...)
 }

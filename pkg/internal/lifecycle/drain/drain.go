@@ -30,6 +30,11 @@ func AddTaint(node *corev1.Node, now time.Time) {
 	kube.SetTaint(node, taint, true)
 }
 
+// Movable reports whether a move evicts the pod before it deletes the node.
+func Movable(pod *corev1.Pod) bool {
+	return kube.Workload(pod) && !kube.Tolerates(&pod.Spec, Taint)
+}
+
 // SetDeadline records when a claim's drain must end.
 func SetDeadline(claim *karpv1.NodeClaim, at time.Time) {
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, karpv1.TerminationTimestampAnnotationKey, at.UTC().Format(time.RFC3339))

@@ -79,7 +79,7 @@ func (s *Source) parse(ctx context.Context, configMap *corev1.ConfigMap) (*desch
 func (s *Source) publish(p *descheduler.Policy, from inputs) {
 	s.loaded = from
 	if s.current.Swap(p) != p {
-		s.changed.raise()
+		s.Changed()
 		s.remeasure.raise()
 	}
 }

@@ -43,8 +43,11 @@ type Source struct {
 	elected  <-chan struct{}
 
 	current atomic.Pointer[descheduler.Policy]
-	// edited wakes the loader, remeasure the poller, and changed the user of the source.
-	edited, remeasure, changed signal
+	// edited wakes the loader, and remeasure the poller.
+	edited, remeasure signal
+	// Changed is told that the policy has changed, or that measurements have begun to
+	// arrive. It must be set before the source starts, and must not block.
+	Changed func()
 
 	// These belong to the loader.
 	loaded  inputs
@@ -64,7 +67,7 @@ func (s signal) raise() {
 // New adds a source to a manager that has not started. If the settings name no
 // ConfigMap, the source never has a policy.
 func New(mgr manager.Manager, env controllers.Env, settings *options.Options) (*Source, error) {
-	s := &Source{env: env, elected: mgr.Elected(), edited: make(signal, 1), remeasure: make(signal, 1), changed: make(signal, 1)}
+	s := &Source{env: env, elected: mgr.Elected(), edited: make(signal, 1), remeasure: make(signal, 1)}
 	if settings.DeschedulerPolicy == "" {
 		return s, nil
 	}
@@ -105,10 +108,6 @@ func (s *Source) Current() (*descheduler.Policy, descheduler.Usage) {
 	}
 	return p, s.meter.Usage()
 }
-
-// Changed delivers, to one reader, a notice that the policy has changed or that
-// measurements have begun to arrive.
-func (s *Source) Changed() <-chan struct{} { return s.changed }
 
 // NeedLeaderElection has the manager start the source on every replica.
 func (*Source) NeedLeaderElection() bool { return false }
@@ -166,7 +165,7 @@ func (s *Source) measure(ctx context.Context) {
 		}
 		before, now := measured, s.meter.Usage()
 		if measured = len(now.Nodes)+len(now.Queries) > 0; measured && !before {
-			s.changed.raise()
+			s.Changed()
 		}
 	})
 }

@@ -79,6 +79,9 @@ func install(namespace string) {
 	}
 }
 
+// changed has a notice once the newest source has told of a change.
+var changed <-chan struct{}
+
 var _ = Describe("a source with the chart's rights", func() {
 	var (
 		clk       *clocktesting.FakeClock
@@ -98,6 +101,13 @@ var _ = Describe("a source with the chart's rights", func() {
 		Expect(mgr.Add(env.Events)).To(Succeed())
 		s, err := policysource.New(mgr, env, &options.Options{DeschedulerPolicy: configMap.Name, LeaderElectionNamespace: configMap.Namespace})
 		Expect(err).NotTo(HaveOccurred())
+		notices := make(chan struct{}, 1)
+		changed, s.Changed = notices, func() {
+			select {
+			case notices <- struct{}{}:
+			default:
+			}
+		}
 		running, cancel := context.WithCancel(ctx)
 		ended := make(chan error, 1)
 		go func() { ended <- mgr.Start(running) }()
@@ -138,7 +148,7 @@ var _ = Describe("a source with the chart's rights", func() {
 		source, stop = start()
 		expectEvent("Normal", "PolicyLoaded", "in force")
 		Expect(current()).To(capOf(9))
-		Expect(source.Changed()).To(Receive())
+		Expect(changed).To(Receive())
 	})
 
 	It("has no policy if it starts with an invalid one", func() {
@@ -152,22 +162,22 @@ var _ = Describe("a source with the chart's rights", func() {
 
 	It("reloads, keeps the last good policy, and drops it with the ConfigMap", func() {
 		write("maxNoOfPodsToEvictTotal: 1, profile: []")
-		Eventually(source.Changed()).Should(Receive())
+		Eventually(changed).Should(Receive())
 		Expect(current()).To(capOf(1))
 		expectEvent("Warning", "PolicyWarning", `did you mean "profiles"`)
 
 		write("maxNoOfPodsToEvictTotal: -2")
 		expectEvent("Warning", "PolicyInvalid", "last good policy.*maxNoOfPodsToEvictTotal is -2")
 		Expect(current()).To(capOf(1))
-		Expect(source.Changed()).NotTo(Receive())
+		Expect(changed).NotTo(Receive())
 
 		write("maxNoOfPodsToEvictTotal: 2")
 		expectEvent("Normal", "PolicyLoaded", "resourceVersion "+configMap.ResourceVersion+" ")
 		Expect(current()).To(capOf(2))
-		Expect(source.Changed()).To(Receive())
+		Expect(changed).To(Receive())
 
 		Expect(kube.Delete(ctx, configMap)).To(Succeed())
-		Eventually(source.Changed()).Should(Receive())
+		Eventually(changed).Should(Receive())
 		Expect(current()).To(BeNil())
 	})
 
@@ -204,10 +214,10 @@ var _ = Describe("a source with the chart's rights", func() {
  authToken: {secretReference: {namespace: ` + configMap.Namespace + `, name: token}}}}], profiles: [{plugins: {balance: {enabled: [LowNodeUtilization]}},
  pluginConfig: [{name: LowNodeUtilization, args: {thresholds: {MetricResource: 1}, targetThresholds: {MetricResource: 2}, metricsUtilization: {source: Prometheus, prometheus: {query: load}}}}]}]`)
 		expectEvent("Warning", "MeasurementFailed", `asking Prometheus for "load"`)
-		Expect(source.Changed()).To(Receive())
+		Expect(changed).To(Receive())
 		up.Store(true)
 		clk.Step(time.Minute)
-		Eventually(source.Changed()).Should(Receive())
+		Eventually(changed).Should(Receive())
 		_, measured := source.Current()
 		Expect(measured.Queries).To(HaveKeyWithValue("load", map[string]float64{"a": 0.5}))
 	})

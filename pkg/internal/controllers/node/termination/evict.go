@@ -16,7 +16,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 )
 
-const parallelEvictions = 8
+const parallelDeletions = 8
 
 // carryOut takes a step of a drain, and reports whether a pod could not be
 // removed. Such a pod holds up no other, and an event says what keeps it.
@@ -29,7 +29,7 @@ func (c *Controller) carryOut(ctx context.Context, node *corev1.Node, step drain
 	for _, pod := range step.Protected {
 		stays(pod, "it has the annotation "+karpv1.DoNotDisruptAnnotationKey)
 	}
-	workqueue.ParallelizeUntil(ctx, parallelEvictions, len(step.Delete), func(i int) {
+	workqueue.ParallelizeUntil(ctx, parallelDeletions, len(step.Delete), func(i int) {
 		pod, grace := step.Delete[i].Pod, step.Delete[i].GraceSeconds
 		switch err := c.Client.Delete(ctx, controllers.Ref(pod), client.GracePeriodSeconds(grace), client.Preconditions{UID: &pod.UID}); {
 		case err == nil:
@@ -38,13 +38,17 @@ func (c *Controller) carryOut(ctx context.Context, node *corev1.Node, step drain
 			stays(pod, err.Error())
 		}
 	})
-	workqueue.ParallelizeUntil(ctx, parallelEvictions, len(step.Evict), func(i int) {
-		switch pod, err := step.Evict[i], executor.Evict(ctx, c.Core, step.Evict[i]); {
-		case err == nil:
+	// A drain must not hang on what the cache says of a PodDisruptionBudget, so it asks for every pod.
+	var evictions executor.Evictions
+	for _, pod := range step.Evict {
+		evictions.Add(pod, func(err error) {
+			if err != nil {
+				stays(pod, executor.Refusal(err))
+				return
+			}
 			c.Events.Normal(pod, "Evicted", "Evicted, as node "+node.Name+" is terminating")
-		case !executor.Gone(err):
-			stays(pod, executor.Refusal(err))
-		}
-	})
+		})
+	}
+	evictions.Send(ctx, c.Core)
 	return blocked.Load()
 }

@@ -49,7 +49,6 @@ var stages = []string{karpv1.ConditionLaunched, karpv1.ConditionRegistered, karp
 type Controller struct {
 	controllers.Env
 	Attempts *nodepool.Attempts
-	Executor *executor.Executor
 	// Reserve makes nodes register with a reservation.
 	Reserve bool
 
@@ -239,7 +238,7 @@ func (c *Controller) overdue(claim *karpv1.NodeClaim) bool {
 func (c *Controller) timeOut(ctx context.Context, claim *karpv1.NodeClaim, cause string) error {
 	message := fmt.Sprintf("No node registered within %.0f minutes: %s", RegistrationTimeout.Minutes(), cause)
 	// This comes first, since the claim's deletion sets off the next plan.
-	if _, err := c.Executor.Failed(ctx, claim, fmt.Sprintf("did not join within %.0f minutes", RegistrationTimeout.Minutes())); err != nil {
+	if _, err := executor.RecordFailure(ctx, c.Client, c.Live, claim, fmt.Sprintf("did not join within %.0f minutes", RegistrationTimeout.Minutes()), c.Clock.Now()); err != nil {
 		log.FromContext(ctx).Error(err, "backing off")
 	}
 	if err := c.Discard(ctx, claim, "registration_timeout", "RegistrationTimeout", message); err != nil {

@@ -1,0 +1,82 @@
+package autoscaler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/stowage-sh/stowage/pkg/internal/executor"
+	"github.com/stowage-sh/stowage/pkg/plan"
+)
+
+// The least time between two rounds, by what has happened since the first.
+const (
+	rebalanceGap = 500 * time.Millisecond
+	freedGap     = time.Second
+	changedGap   = 5 * time.Second
+	// idleGap covers what raises no event: prices, schedules and ages.
+	idleGap, longestIdleGap = 30 * time.Second, 5 * time.Minute
+)
+
+const leastPatience = time.Minute
+
+// pacer decides when to plan disruption.
+type pacer struct {
+	// pending holds the changes that have not been acted on.
+	pending Change
+
+	// ended and took are those of the last full round, and rebalanceAfter the time from
+	// which one that only rebalances may follow.
+	ended, rebalanceAfter time.Time
+	took                  time.Duration
+	// fruitless is set if the last round that ran to its end left nothing to do.
+	fruitless bool
+}
+
+// roundAt stretches the gaps where rounds are slow, to bound their share of a CPU.
+func (p *pacer) roundAt() time.Time {
+	gap, cost := p.idle(), p.took*lo.Ternary[time.Duration](p.fruitless, 5, 1)
+	if p.pending.has(BudgetFreed) {
+		gap = min(gap, max(freedGap, cost))
+	}
+	if p.pending.has(ClusterChanged) {
+		gap = min(gap, max(changedGap, 4*cost))
+	}
+	return p.ended.Add(gap)
+}
+
+func (p *pacer) idle() time.Duration { return max(idleGap, 10*p.took, min(200*p.took, longestIdleGap)) }
+
+// patience is how long rounds may go on giving way to pods before one runs to its end.
+// Pods wait for that one, which is seldom worth it where the last found nothing.
+func (p *pacer) patience() time.Duration {
+	return max(leastPatience, lo.Ternary(p.fruitless, p.idle(), 0))
+}
+
+// judge notes the outcome of a round that has run to its end.
+func (p *pacer) judge(decided *plan.Plan) {
+	anyHeldBy := func(causes ...plan.Hold) bool {
+		return slices.ContainsFunc(decided.Blocked, func(blocked plan.Blocked) bool { return slices.Contains(causes, blocked.Cause) })
+	}
+	p.fruitless = len(decided.Moves)+len(decided.Evict) == 0 && !anyHeldBy(executor.PassingHolds...)
+	// Time alone ends these holds.
+	if anyHeldBy(plan.HoldConsolidateAfter, holdBackOff) {
+		p.pending |= ClusterChanged
+	}
+}
+
+// begin notes that a round starts. What happens during it counts towards the next.
+func (p *pacer) begin(full bool) {
+	p.pending &^= Unbalanced | (BudgetFreed | ClusterChanged).onlyIf(full)
+}
+
+func (p *pacer) end(full, finished bool, began, now time.Time) {
+	took := now.Sub(began)
+	if !full {
+		p.rebalanceAfter = now.Add(max(rebalanceGap, 2*took))
+		return
+	}
+	// A round that was cut short says nothing of what the next will cost.
+	p.ended, p.took, p.rebalanceAfter = now, max(took, lo.Ternary(finished, 0, p.took)), now.Add(rebalanceGap)
+}
