@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
@@ -40,6 +41,7 @@ var _ = DescribeTable("errors",
 	Entry("for JSON that is cut short", jsonA[:60], "invalid YAML or JSON"),
 	Entry("for no input", "# nothing", "the input is empty"),
 	Entry("for prose", "hello there", `"hello there" is not a Kubernetes object`),
+	Entry("for UTF-16 without a mark", utf16(unicode.LittleEndian, unicode.IgnoreBOM), "standard input: this is not text; save it as UTF-8"),
 	Entry("for a binary file", "PK\x03\x04\x00\x00", "not text"),
 	Entry("for block objects without a marker between them", blockA+blockB, `put a line "---" between objects`),
 	Entry("for an object that a skipped kind would hide", blockA+"apiVersion: v1\nkind: Service\n", `put a line "---" between objects`),

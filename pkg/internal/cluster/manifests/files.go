@@ -10,9 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
 const byteOrderMark = "\ufeff"
@@ -122,47 +121,16 @@ func (r *fileReader) read(name string, source io.Reader, size int64) error {
 	if r.left -= size; r.left < 0 {
 		return fmt.Errorf("%s: the input is larger than %d MiB; leave out the kinds that planning does not read", name, r.limit>>20)
 	}
-	text, err := normalize(buffer.Bytes())
+	text, err := strict.Text(buffer.Bytes())
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
+	// Files joined end to end have a byte order mark at the start of a line.
+	for _, lineEnd := range []string{"\r\n", "\r", "\n" + byteOrderMark} {
+		if bytes.Contains(text, []byte(lineEnd)) {
+			text = bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n"))
+		}
+	}
 	r.files = append(r.files, file{name, text})
 	return nil
-}
-
-// normalize undoes the ways in which editors and shells save text.
-func normalize(text []byte) ([]byte, error) {
-	if order, ok := utf16Order(text); ok {
-		var err error
-		if text, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(text); err != nil {
-			return nil, fmt.Errorf("decoding UTF-16: %w", err)
-		}
-	}
-	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New("this is not text in UTF-8 or UTF-16; give YAML or JSON")
-	}
-	// Whatever bears on scheduling is ASCII, so a legacy encoding can only have
-	// touched comments and free text.
-	if !utf8.Valid(text) {
-		text = bytes.ToValidUTF8(text, []byte(string(utf8.RuneError)))
-	}
-	text = bytes.TrimPrefix(text, []byte(byteOrderMark))
-	// Files joined end to end have a byte order mark at the start of a line.
-	for _, swap := range []string{"\r\n", "\r", "\n" + byteOrderMark} {
-		if bytes.Contains(text, []byte(swap)) {
-			text = bytes.ReplaceAll(text, []byte(swap), []byte("\n"))
-		}
-	}
-	return text, nil
-}
-
-// utf16Order recognises UTF-16 by its byte order mark or an ASCII first character.
-func utf16Order(text []byte) (unicode.Endianness, bool) {
-	if len(text) < 2 {
-		return unicode.BigEndian, false
-	}
-	if text[0] == 0xff && text[1] == 0xfe || text[0] != 0 && text[1] == 0 {
-		return unicode.LittleEndian, true
-	}
-	return unicode.BigEndian, text[0] == 0xfe && text[1] == 0xff || text[0] == 0 && text[1] != 0
 }

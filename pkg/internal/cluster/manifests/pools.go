@@ -14,6 +14,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
 )
 
@@ -101,28 +102,28 @@ func (b *builder) whyUnusable(pool *karpv1.NodePool, classes map[string]*awsv1.E
 func checkPool(pool *karpv1.NodePool) error {
 	var c checker
 	spec, node := &pool.Spec, &pool.Spec.Template.Spec
-	c.require(!slices.Contains([]string{node.NodeClassRef.Group, node.NodeClassRef.Kind, node.NodeClassRef.Name}, ""),
+	c.Require(!slices.Contains([]string{node.NodeClassRef.Group, node.NodeClassRef.Kind, node.NodeClassRef.Name}, ""),
 		"spec.template.spec.nodeClassRef needs a group, a kind and a name")
 	for i, requirement := range node.Requirements {
 		minValues := lo.FromPtrOr(requirement.MinValues, 1)
-		c.require(minValues >= 1 && minValues <= 50, "spec.template.spec.requirements[%d].minValues must be from 1 to 50", i)
+		c.Require(minValues >= 1 && minValues <= 50, "spec.template.spec.requirements[%d].minValues must be from 1 to 50", i)
 	}
 	weight := lo.FromPtrOr(spec.Weight, 1)
-	c.require(weight >= 1 && weight <= 100, "spec.weight must be from 1 to 100")
-	c.require(lo.FromPtr(spec.Replicas) >= 0, "spec.replicas is negative")
-	c.require(spec.Replicas == nil || spec.Weight == nil, "spec.weight cannot be set together with spec.replicas")
+	c.Require(weight >= 1 && weight <= 100, "spec.weight must be from 1 to 100")
+	c.Require(lo.FromPtr(spec.Replicas) >= 0, "spec.replicas is negative")
+	c.Require(spec.Replicas == nil || spec.Weight == nil, "spec.weight cannot be set together with spec.replicas")
 	c.amounts(spec.Limits, "spec.limits")
 
 	const duration = "%s is %q, but must be Never or a duration in h, m and s such as 1h30m"
-	c.require(durationOrNever.MatchString(string(node.ExpireAfter)), duration, "expireAfter", node.ExpireAfter)
-	c.require(durationOrNever.MatchString(string(spec.Disruption.ConsolidateAfter)), duration, "spec.disruption.consolidateAfter", spec.Disruption.ConsolidateAfter)
-	oneOf(&c, "spec.disruption.consolidationPolicy", spec.Disruption.ConsolidationPolicy,
+	c.Require(durationOrNever.MatchString(string(node.ExpireAfter)), duration, "expireAfter", node.ExpireAfter)
+	c.Require(durationOrNever.MatchString(string(spec.Disruption.ConsolidateAfter)), duration, "spec.disruption.consolidateAfter", spec.Disruption.ConsolidateAfter)
+	strict.OneOf(&c.Checker, "spec.disruption.consolidationPolicy", spec.Disruption.ConsolidationPolicy,
 		karpv1.ConsolidationPolicyWhenEmpty, karpv1.ConsolidationPolicyWhenEmptyOrUnderutilized, karpv1.ConsolidationPolicyBalanced)
 	for i, budget := range spec.Disruption.Budgets {
-		c.require(budgetNodes.MatchString(budget.Nodes), "spec.disruption.budgets[%d].nodes must be a count, or a percentage up to 100%%", i)
-		c.require((budget.Schedule == "") == (budget.Duration == ""), "spec.disruption.budgets[%d] needs both schedule and duration, or neither", i)
+		c.Require(budgetNodes.MatchString(budget.Nodes), "spec.disruption.budgets[%d].nodes must be a count, or a percentage up to 100%%", i)
+		c.Require((budget.Schedule == "") == (budget.Duration == ""), "spec.disruption.budgets[%d] needs both schedule and duration, or neither", i)
 	}
-	return c.err
+	return c.Err
 }
 
 func (b *builder) checkKubelet(pool *karpv1.NodePool) error {

@@ -6,17 +6,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
 // checker keeps the first fault of an object. It checks only what bears on
 // scheduling and what every API server refuses, so a dump always passes.
-type checker struct{ err error }
+type checker struct{ strict.Checker }
 
 func validate(object metav1.Object) error {
 	if object.GetName() == "" && object.GetGenerateName() == "" {
@@ -36,7 +37,7 @@ func validate(object metav1.Object) error {
 		c.budget(o)
 	default:
 		if w := asWorkload(object); w != nil {
-			c.require(w.replicas >= 0, "%s is negative", w.replicasField)
+			c.Require(w.replicas >= 0, "%s is negative", w.replicasField)
 			c.selector(w.selector, "spec.selector")
 			c.podSpec(&w.template.Spec, "spec.template.spec")
 			for i := range w.claimTemplates {
@@ -44,37 +45,17 @@ func validate(object metav1.Object) error {
 			}
 		}
 	}
-	return c.err
-}
-
-func (c *checker) require(ok bool, format string, args ...any) {
-	if !ok && c.err == nil {
-		c.err = fmt.Errorf(format, args...)
-	}
+	return c.Err
 }
 
 // name bounds a name, which expansion copies once for every replica.
 func (c *checker) name(name, path string) {
 	const longest = 253
-	c.require(len(name) <= longest, "%s is longer than %d characters", path, longest)
-}
-
-// oneOf requires a value among those allowed, where "" makes it optional.
-func oneOf[T ~string](c *checker, path string, value T, allowed ...T) {
-	if slices.Contains(allowed, value) {
-		return
-	}
-	var names []string
-	for _, name := range allowed {
-		if name != "" {
-			names = append(names, string(name))
-		}
-	}
-	c.require(false, "%s is %q, but must be one of %s", path, value, strings.Join(names, ", "))
+	c.Require(len(name) <= longest, "%s is longer than %d characters", path, longest)
 }
 
 func (c *checker) podSpec(spec *corev1.PodSpec, path string) {
-	c.require(len(spec.Containers) > 0, "%s.containers is missing; a pod needs at least one", path)
+	c.Require(len(spec.Containers) > 0, "%s.containers is missing; a pod needs at least one", path)
 	for i := range spec.Containers {
 		c.resources(&spec.Containers[i].Resources, fmt.Sprintf("%s.containers[%d].resources", path, i))
 	}
@@ -90,16 +71,16 @@ func (c *checker) podSpec(spec *corev1.PodSpec, path string) {
 	c.amounts(spec.Overhead, path+".overhead")
 	for i, toleration := range spec.Tolerations {
 		at := fmt.Sprintf("%s.tolerations[%d]", path, i)
-		oneOf(c, at+".operator", toleration.Operator, "", "Equal", "Exists", "Gt", "Lt")
-		oneOf(c, at+".effect", toleration.Effect, "", "NoSchedule", "PreferNoSchedule", "NoExecute")
+		strict.OneOf(&c.Checker, at+".operator", toleration.Operator, "", "Equal", "Exists", "Gt", "Lt")
+		strict.OneOf(&c.Checker, at+".effect", toleration.Effect, "", "NoSchedule", "PreferNoSchedule", "NoExecute")
 	}
 	for i, spread := range spec.TopologySpreadConstraints {
 		at := fmt.Sprintf("%s.topologySpreadConstraints[%d]", path, i)
-		c.require(spread.MaxSkew > 0, "%s.maxSkew must be 1 or more", at)
-		c.require(spread.TopologyKey != "", "%s.topologyKey is missing", at)
-		oneOf(c, at+".whenUnsatisfiable", spread.WhenUnsatisfiable, "DoNotSchedule", "ScheduleAnyway")
-		oneOf(c, at+".nodeAffinityPolicy", lo.FromPtr(spread.NodeAffinityPolicy), "", "Honor", "Ignore")
-		oneOf(c, at+".nodeTaintsPolicy", lo.FromPtr(spread.NodeTaintsPolicy), "", "Honor", "Ignore")
+		c.Require(spread.MaxSkew > 0, "%s.maxSkew must be 1 or more", at)
+		c.Require(spread.TopologyKey != "", "%s.topologyKey is missing", at)
+		strict.OneOf(&c.Checker, at+".whenUnsatisfiable", spread.WhenUnsatisfiable, "DoNotSchedule", "ScheduleAnyway")
+		strict.OneOf(&c.Checker, at+".nodeAffinityPolicy", lo.FromPtr(spread.NodeAffinityPolicy), "", "Honor", "Ignore")
+		strict.OneOf(&c.Checker, at+".nodeTaintsPolicy", lo.FromPtr(spread.NodeTaintsPolicy), "", "Honor", "Ignore")
 		c.selector(spread.LabelSelector, at+".labelSelector")
 	}
 	if spec.Affinity != nil {
@@ -115,7 +96,7 @@ func (c *checker) resources(resources *corev1.ResourceRequirements, path string)
 func (c *checker) amounts(list corev1.ResourceList, path string) {
 	for _, name := range slices.Sorted(maps.Keys(list)) {
 		amount := list[name]
-		c.require(amount.Sign() >= 0, "%s.%s is negative", path, name)
+		c.Require(amount.Sign() >= 0, "%s.%s is negative", path, name)
 	}
 }
 
@@ -139,13 +120,13 @@ func (c *checker) affinity(affinity *corev1.Affinity, path string) {
 
 func (c *checker) nodeTerm(term corev1.NodeSelectorTerm, path string) {
 	for i, expression := range term.MatchExpressions {
-		oneOf(c, fmt.Sprintf("%s.matchExpressions[%d].operator", path, i), expression.Operator, "In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+		strict.OneOf(&c.Checker, fmt.Sprintf("%s.matchExpressions[%d].operator", path, i), expression.Operator, "In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 	}
 }
 
 func (c *checker) podTerms(terms corev1.PodAffinity, path string) {
 	check := func(term corev1.PodAffinityTerm, at string) {
-		c.require(term.TopologyKey != "", "%s.topologyKey is missing", at)
+		c.Require(term.TopologyKey != "", "%s.topologyKey is missing", at)
 		c.selector(term.LabelSelector, at+".labelSelector")
 		c.selector(term.NamespaceSelector, at+".namespaceSelector")
 	}
@@ -159,12 +140,12 @@ func (c *checker) podTerms(terms corev1.PodAffinity, path string) {
 
 func (c *checker) selector(selector *metav1.LabelSelector, path string) {
 	for i, expression := range lo.FromPtr(selector).MatchExpressions {
-		oneOf(c, fmt.Sprintf("%s.matchExpressions[%d].operator", path, i), expression.Operator, "In", "NotIn", "Exists", "DoesNotExist")
+		strict.OneOf(&c.Checker, fmt.Sprintf("%s.matchExpressions[%d].operator", path, i), expression.Operator, "In", "NotIn", "Exists", "DoesNotExist")
 	}
 }
 
 func (c *checker) budget(b *budget) {
 	c.selector(b.Spec.Selector, "spec.selector")
 	_, err := desiredHealthy(&b.Spec, 0)
-	c.require(err == nil, "spec.minAvailable and spec.maxUnavailable must be a whole number or a percentage such as 25%%")
+	c.Require(err == nil, "spec.minAvailable and spec.maxUnavailable must be a whole number or a percentage such as 25%%")
 }

@@ -65,8 +65,19 @@ func YAMLToJSON(text []byte, line int, aliasBytes *atomic.Int64) ([]byte, error)
 		return nil, errors.New(`text follows the end of the document; check its indentation, or put a line "---" between objects`)
 	}
 	c := yamlConverter{out: make([]byte, 0, len(text)), aliasBytes: aliasBytes}
-	err := c.write(root.Content[0], 0, false)
-	return c.out, err
+	return c.convert(root.Content[0])
+}
+
+// TreeToJSON converts a value that has been parsed, within the same limits.
+func TreeToJSON(value *yaml.Node) ([]byte, error) {
+	return (&yamlConverter{aliasBytes: new(atomic.Int64)}).convert(value)
+}
+
+func (c *yamlConverter) convert(value *yaml.Node) ([]byte, error) {
+	if err := c.write(value, 0, false); err != nil {
+		return nil, err
+	}
+	return c.out, nil
 }
 
 // syntaxError rewrites the parser's error to count lines from the top of the file.

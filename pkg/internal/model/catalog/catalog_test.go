@@ -61,9 +61,13 @@ var _ = Describe("Read", func() {
 		Entry("UTF-8 with a mark", unicode.UTF8BOM),
 		Entry("UTF-16LE with a mark", unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 		Entry("UTF-16BE with a mark", unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		Entry("UTF-16LE", unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		Entry("UTF-16BE", unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
 	)
+
+	It("says how to save UTF-16 that has no mark", func() {
+		text, err := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(small)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(read(text)).Error().To(MatchError(ContainSubstring("save it as UTF-8")))
+	})
 
 	DescribeTable("says what is wrong",
 		func(from, to, want string) {

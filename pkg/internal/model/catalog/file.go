@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
 // maxFileBytes is the size of the largest catalog file that is read.
@@ -33,8 +33,8 @@ func ReadFile(path string) ([]*InstanceType, error) {
 	return types, nil
 }
 
-// Read decodes and checks a JSON catalog, {"instanceTypes": [...]}, in UTF-8 or
-// UTF-16. It returns the types sorted by name, each with its instance-type label.
+// Read decodes and checks a JSON catalog, {"instanceTypes": [...]}, as strict.Text
+// reads it. It returns the types sorted by name, each with its instance-type label.
 // Unknown fields are ignored, so that a later release's file can be read.
 func Read(r io.Reader) ([]*InstanceType, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
@@ -44,7 +44,7 @@ func Read(r io.Reader) ([]*InstanceType, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("the file is over the limit of %d MiB; keep one region in a file", maxFileBytes>>20)
 	}
-	if data, err = toUTF8(data); err != nil {
+	if data, err = strict.Text(data); err != nil {
 		return nil, err
 	}
 	var file struct {
@@ -73,19 +73,6 @@ func Read(r io.Reader) ([]*InstanceType, error) {
 	}
 	slices.SortFunc(types, func(a, b *InstanceType) int { return strings.Compare(a.Name, b.Name) })
 	return types, nil
-}
-
-// toUTF8 recognises UTF-16 by its byte order mark or, since JSON starts with an
-// ASCII character, by a zero among the first two bytes.
-func toUTF8(data []byte) ([]byte, error) {
-	var fallback transform.Transformer = transform.Nop
-	if len(data) >= 2 && data[0] == 0 {
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	} else if len(data) >= 2 && data[1] == 0 {
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
-	return text, err
 }
 
 func describeJSONError(data []byte, err error) error {
