@@ -1,18 +1,21 @@
 # The fields that a snapshot keeps, by kind. A live cluster is read through this list
-# too, so a field that planning starts to read must be added here.
+# too, so a field that planning starts to read must be added here, with a
+# feature in fields_test.go. What only counts against a subnet's free addresses (the IPs
+# of pods and nodes, the network plugin's environment) is left out: no command knows those.
 #
 # A name alone keeps the whole value, and {} keeps only that it is there. Text takes
 # the value's place. A name that ends in * stands for all that start like it. The
 # rule for a list is that for each of its items.
 parts:
   metadata: &metadata
-    {name, generateName, namespace, uid, generation, creationTimestamp, deletionTimestamp, deletionGracePeriodSeconds,
-     labels, ownerReferences, finalizers,
+    {name, generateName, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp,
+     deletionGracePeriodSeconds, labels, ownerReferences, finalizers,
      annotations: &annotations {
        karpenter.sh/*, karpenter.k8s.aws/*, compatibility.karpenter.sh/v1beta1-kubelet-conversion, stowage.sh/*,
        descheduler.alpha.kubernetes.io/*, controller.kubernetes.io/pod-deletion-cost,
        kubernetes.io/config.mirror, kubernetes.io/config.source,
        pv.kubernetes.io/bind-completed, volume.kubernetes.io/selected-node, volume.beta.kubernetes.io/storage-class,
+       storage.alpha.kubernetes.io/migrated-plugins,
        storageclass.kubernetes.io/is-default-class, storageclass.beta.kubernetes.io/is-default-class}}
   conditions: &conditions {type, status, reason, lastTransitionTime, observedGeneration}
   container: &container {name, image, resources, restartPolicy, ports: {containerPort, hostPort, hostIP, protocol}}
@@ -27,7 +30,8 @@ parts:
      priority, priorityClassName, preemptionPolicy, runtimeClassName, overhead, resources, resourceClaims,
      hostNetwork, os, restartPolicy, terminationGracePeriodSeconds,
      containers: *container, initContainers: *container,
-     volumes: {name, persistentVolumeClaim, ephemeral: {volumeClaimTemplate: *claim}, awsElasticBlockStore: {}, emptyDir: {}, hostPath: {}}}
+     volumes: {name, persistentVolumeClaim, ephemeral: {volumeClaimTemplate: *claim}, emptyDir: {}, hostPath: {},
+               awsElasticBlockStore: {volumeID}, iscsi: {iqn, readOnly}, rbd: {monitors, pool, image, readOnly}}}
   workload: &workload
     metadata: *metadata
     spec: {replicas, selector, ordinals, parallelism, completions, suspend, volumeClaimTemplates: *claim,
@@ -64,7 +68,8 @@ kinds:
   PersistentVolume:
     metadata: *metadata
     spec: {accessModes, capacity, claimRef, nodeAffinity, storageClassName, volumeAttributesClassName, volumeMode,
-           csi: {driver}, awsElasticBlockStore: {}}
+           csi: {driver}, awsElasticBlockStore: {volumeID},
+           azureDisk: {}, azureFile: {}, cinder: {}, gcePersistentDisk: {}, portworxVolume: {}, vsphereVolume: {}}
     status: {phase}
   StorageClass: {metadata: *metadata, provisioner, volumeBindingMode, allowedTopologies}
   CSINode: {metadata: *metadata, spec: {drivers: {name, allocatable, topologyKeys}}}
@@ -75,7 +80,7 @@ kinds:
   NodePool:
     metadata: *metadata
     spec: {disruption, limits, weight, replicas, template: {metadata: {labels, annotations: *annotations}, spec: *nodeSpec}}
-    status: {resources, nodes, conditions: *conditions}
+    status: {resources, nodes, nodeClassObservedGeneration, conditions: *conditions}
   NodeClaim:
     metadata: *metadata
     spec: *nodeSpec
