@@ -149,7 +149,7 @@ func (e *Executor) Rebalancing(periodic bool) rebalance.Live {
 	if periodic {
 		e.rebalancer.evicted = budget.Tally{}
 	}
-	return rebalance.Live{Periodic: periodic, Evicted: e.rebalancer.evicted, Resting: e.rebalancer.backingOff}
+	return rebalance.Live{Periodic: periodic, Evicted: e.rebalancer.evicted, BackingOff: e.rebalancer.backingOff}
 }
 
 // newBackoff returns waits that start at 30 s and double with each failure, up to an hour.

@@ -58,7 +58,7 @@ func (e *mover) advance(ctx context.Context, cluster *model.Cluster, paused disr
 		for _, source := range f.sources {
 			p.pods[source.Status.NodeName] = nil
 			if hold := paused.Stops(source.Status.NodeName, f.Reason); hold != nil && f.failure == "" {
-				f.failure = hold.Sentence
+				f.failure = hold.String()
 			}
 		}
 	}
@@ -152,7 +152,7 @@ func (p *pass) due(f *activeMove) bool {
 // check judges a move on the pass's snapshot. It ends the move, or marks it as
 // failed, or returns the pods to evict next, if there are any.
 func (p *pass) check(ctx context.Context, f *activeMove) (*batch, error) {
-	verdict := disrupt.Check(ctx, p.cluster, p.planner, disrupt.Flight{Reason: f.Reason, Sources: kube.Names(f.sources), Replacements: f.Replacements})
+	verdict := disrupt.Check(ctx, p.cluster, p.planner, disrupt.ActiveMove{Reason: f.Reason, Sources: kube.Names(f.sources), Replacements: f.Replacements})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

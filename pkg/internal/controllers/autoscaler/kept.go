@@ -21,13 +21,11 @@ const (
 )
 
 var (
-	paused = disrupt.Keep{Hold: budget.Hold{Cause: holdPaused, Sentence: "All voluntary disruption is paused; set PAUSE_DISRUPTION=false to resume it"}}
+	paused = disrupt.Keep{Hold: *budget.Holdf(holdPaused, "All voluntary disruption is paused").Fixf("set PAUSE_DISRUPTION=false to resume it")}
 	// Karpenter would remove an expired node too, and users count on that bound on its age.
 	adopted = disrupt.Keep{
-		Hold: budget.Hold{
-			Cause:    holdAdopted,
-			Sentence: "The node was launched by Karpenter, so it is not consolidated, replaced for drift or rebalanced; set DISRUPT_ADOPTED_NODES=true to allow that",
-		},
+		Hold: *budget.Holdf(holdAdopted, "The node was launched by Karpenter, so it is not consolidated, replaced for drift or rebalanced").
+			Fixf("set DISRUPT_ADOPTED_NODES=true to allow that"),
 		Except: disrupt.Expire | disrupt.ForceExpiry | disrupt.ScaleDown,
 	}
 )

@@ -18,14 +18,11 @@ import (
 type Hold struct {
 	Cause plan.Hold
 	message.Message
-	// Sentence is the message of a caller that does not set one.
-	Sentence string
 }
 
 // Holdf returns a hold without a fix.
 func Holdf(cause plan.Hold, format string, args ...any) *Hold {
-	m := message.Newf(format, args...)
-	return &Hold{cause, m, m.Problem}
+	return &Hold{cause, message.Newf(format, args...)}
 }
 
 // Fixf gives the hold a fix, and returns it.
@@ -85,13 +82,13 @@ func New(snap *model.Snapshot, cluster *model.Cluster) *Ledger {
 func (l *Ledger) Protection(node *model.Node, reason string) *Hold {
 	const key = karpv1.DoNotDisruptAnnotationKey
 	if node.Object != nil && node.Object.Annotations[key] == "true" || node.Claim != nil && node.Object == nil && node.Claim.Annotations[key] == "true" {
-		return Holdf(plan.HoldDoNotDisrupt, "The node has the annotation %s; remove it to let the node go", key)
+		return Holdf(plan.HoldDoNotDisrupt, "The node has the annotation %s", key).Fixf("remove it to let the node go")
 	}
 	if overridesPods(node, reason) {
 		return nil
 	}
 	if pod := l.objectorsOn(node).protector; pod != nil {
-		return Holdf(plan.HoldDoNotDisrupt, "Pod %s has the annotation %s=%s; the node can go once that ends", pod.Name, key, pod.Object.Annotations[key])
+		return Holdf(plan.HoldDoNotDisrupt, "Pod %s has the annotation %s=%s", pod.Name, key, pod.Object.Annotations[key]).Fixf("the node can go once that ends")
 	}
 	return nil
 }
@@ -213,14 +210,14 @@ func (l *Ledger) checkPDBs(node *model.Node, taken map[*pdb]int32, override bool
 		budget := pod.budgets[0]
 		switch verdict := pod.budgets.judge(pod.ready, taken[budget]); {
 		case verdict == coveredTwice && !override:
-			return Holdf(plan.HoldPDB, "Pod %s is under two PodDisruptionBudgets, %s and %s, so it cannot be evicted; remove or narrow one",
-				pod.Name, budget.Name, pod.budgets[1].Name)
+			return Holdf(plan.HoldPDB, "Pod %s is under two PodDisruptionBudgets, %s and %s, so it cannot be evicted", pod.Name, budget.Name, pod.budgets[1].Name).
+				Fixf("remove or narrow one")
 		case verdict == noneAllowed && !override:
-			return Holdf(plan.HoldPDB, "PodDisruptionBudget %s/%s allows no disruption of pod %s; add a ready replica or loosen the budget",
-				budget.Namespace, budget.Name, pod.Object.Name)
+			return Holdf(plan.HoldPDB, "PodDisruptionBudget %s/%s allows no disruption of pod %s", budget.Namespace, budget.Name, pod.Object.Name).
+				Fixf("add a ready replica or loosen the budget")
 		case verdict == allSpent:
-			return Holdf(plan.HoldBudget, "PodDisruptionBudget %s/%s is taken by other nodes that are on their way out; the node waits its turn",
-				budget.Namespace, budget.Name)
+			return Holdf(plan.HoldBudget, "PodDisruptionBudget %s/%s is taken by other nodes that are on their way out", budget.Namespace, budget.Name).
+				Fixf("the node waits its turn")
 		}
 	}
 	return nil

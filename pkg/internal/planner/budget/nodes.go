@@ -101,15 +101,15 @@ func (a *account) hold(pool *model.Pool, reason string) *Hold {
 	allowed, budget := a.strictest(reason)
 	switch {
 	case budget == nil:
-		return Holdf(plan.HoldPolicy, "NodePool %q has an invalid %v, so none of its nodes is disrupted; correct it", pool.Name, a.fault)
+		return Holdf(plan.HoldPolicy, "NodePool %q has an invalid %v, so none of its nodes is disrupted", pool.Name, a.fault).Fixf("correct it")
 	case allowed == 0 && budget.Schedule != "":
-		return Holdf(plan.HoldBudget, "A budget of NodePool %q allows no %s node to go for %s after %q UTC; the node waits for that window to end",
-			pool.Name, reason, budget.Duration, budget.Schedule)
+		return Holdf(plan.HoldBudget, "A budget of NodePool %q allows no %s node to go for %s after %q UTC", pool.Name, reason, budget.Duration, budget.Schedule).
+			Fixf("the node waits for that window to end")
 	case allowed == 0:
-		return Holdf(plan.HoldBudget, "A budget of NodePool %q allows no %s node to go; raise its nodes above %s", pool.Name, reason, budget.Nodes)
+		return Holdf(plan.HoldBudget, "A budget of NodePool %q allows no %s node to go", pool.Name, reason).Fixf("raise its nodes above %s", budget.Nodes)
 	default:
-		return Holdf(plan.HoldBudget, "The budget of NodePool %q (nodes: %s) is taken by nodes that are unready or on their way out; the node waits its turn",
-			pool.Name, budget.Nodes)
+		return Holdf(plan.HoldBudget, "The budget of NodePool %q (nodes: %s) is taken by nodes that are unready or on their way out", pool.Name, budget.Nodes).
+			Fixf("the node waits its turn")
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/static"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -68,9 +67,9 @@ func Pool(cluster *model.Cluster, name string, options provision.Options) (*Pool
 
 // staticReason says how a static pool stands to its replicas.
 func staticReason(stock *supply.Supply, source *supply.NodePool) string {
-	size := static.SizeOf(stock.Snapshot, source.Pool)
+	size := provision.SizeOfStatic(stock.Snapshot, source.Pool)
 	reason := fmt.Sprintf("NodePool %q is static, and has %d of its %d nodes", source.Name, size.Most, size.Replicas)
-	launches, pools := static.Fill(stock)
+	launches, pools := provision.FillStatic(stock)
 	if next, found := lo.Find(launches, func(launch *placement.Launch) bool { return launch.Node.Pool == source.Pool }); found {
 		reason += "; the next is " + describe(provision.Describe(next.Offer))
 	} else if size.Least > size.Replicas {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/headroom"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -21,7 +21,7 @@ func (p *planner) ready() []*model.Node {
 // measureHeadroom notes the room that a move has to leave. It comes before the move is tried.
 func (p *planner) measureHeadroom(ctx context.Context) {
 	if p.headroom == nil && len(p.snap.Buffers) > 0 {
-		p.headroom, _ = headroom.Find(ctx, p.Supply, headroom.Request{Open: p.ready()}, placement.Options{NoLaunches: true})
+		p.headroom, _ = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: p.ready()}, placement.Options{NoLaunches: true})
 	}
 }
 
@@ -34,16 +34,16 @@ func (p *planner) keepHeadroom(ctx context.Context, m *move, options placement.O
 	if unknown, found := lo.Find(p.snap.Buffers, func(buffer *model.Buffer) bool { return buffer.Unknown }); found && reasons.Of(m.reason).Consolidates {
 		return budget.Holdf(plan.HoldUnknown, "CapacityBuffer %s may need the node's room. %s", unknown.Name(), unknown.Problem)
 	}
-	var seats headroom.Seats
-	seats, m.launches = headroom.Find(ctx, p.Supply, headroom.Request{Open: append(p.ready(), placement.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
-	if short := seats.Short(p.headroom); short >= 0 {
+	var room provision.Headroom
+	room, m.launches = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(p.ready(), placement.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
+	if short := room.Short(p.headroom); short >= 0 {
 		return bufferHold(p.snap.Buffers[short].Name())
 	}
 	return nil
 }
 
 func bufferHold(buffer string) *budget.Hold {
-	return budget.Holdf(plan.HoldBuffer, "CapacityBuffer %s needs room that only this node gives; shrink the buffer to let the node go", buffer)
+	return budget.Holdf(plan.HoldBuffer, "CapacityBuffer %s needs room that only this node gives", buffer).Fixf("shrink the buffer to let the node go")
 }
 
 // headroomHolds reports whether the buffers keep their room as the snapshot stands.
@@ -51,8 +51,8 @@ func (p *planner) headroomHolds(ctx context.Context, m *move) bool {
 	if len(p.snap.Buffers) == 0 {
 		return true
 	}
-	seats, _ := headroom.Find(ctx, p.Supply, headroom.Request{Open: append(p.ready(), placement.Nodes(m.allLaunches())...), Goal: p.headroom}, placement.Options{NoLaunches: true})
-	return seats.Short(p.headroom) < 0
+	room, _ := provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(p.ready(), placement.Nodes(m.allLaunches())...), Goal: p.headroom}, placement.Options{NoLaunches: true})
+	return room.Short(p.headroom) < 0
 }
 
 // forHeadroom rewords a lack of saving, if the move had to buy a node for a buffer alone.

@@ -120,12 +120,12 @@ func (p *planner) unmovable(pods []*model.Pod) *budget.Hold {
 	tainted := &model.Node{Taints: []corev1.Taint{{Key: karpv1.DisruptedTaintKey, Effect: corev1.TaintEffectNoSchedule}}}
 	for _, pod := range pods {
 		if pod.Owner == "" {
-			return budget.Holdf(plan.HoldUnknown, "Pod %s has no controller, so it would not come back; delete it or give it one", pod.Name)
+			return budget.Holdf(plan.HoldUnknown, "Pod %s has no controller, so it would not come back", pod.Name).Fixf("delete it or give it one")
 		}
 		// Such a pod is not evicted, as it could come straight back. It ends with its node.
 		if pod.Class.Filter.Tolerations.Untolerated(tainted) == nil && p.ledger.Covers(pod) {
-			return budget.Holdf(plan.HoldPDB, "Pod %s tolerates the taint %s, so a drain could not honour its PodDisruptionBudget; narrow its tolerations",
-				pod.Name, karpv1.DisruptedTaintKey)
+			return budget.Holdf(plan.HoldPDB, "Pod %s tolerates the taint %s, so a drain could not honour its PodDisruptionBudget", pod.Name, karpv1.DisruptedTaintKey).
+				Fixf("narrow its tolerations")
 		}
 	}
 	return nil
@@ -135,9 +135,9 @@ func (p *planner) unmovable(pods []*model.Pod) *budget.Hold {
 func bar(c *candidate) *budget.Hold {
 	switch {
 	case c.Pool.Unusable != "" && !c.Pool.Static:
-		return budget.Holdf(plan.HoldPolicy, "NodePool %q %s; its nodes stay", c.Pool.Name, c.Pool.Unusable)
+		return budget.Holdf(plan.HoldPolicy, "NodePool %q %s", c.Pool.Name, c.Pool.Unusable).Fixf("its nodes stay")
 	case c.Booting || c.Ready() && !c.Settled():
-		return budget.Holdf(plan.HoldBusy, "The node is starting; it is judged once it is initialised and open")
+		return budget.Holdf(plan.HoldBusy, "The node is starting").Fixf("it is judged once it is initialised and open")
 	default:
 		return unpredictable(c.pods)
 	}
@@ -146,10 +146,10 @@ func bar(c *candidate) *budget.Hold {
 func unpredictable(pods []*model.Pod) *budget.Hold {
 	for _, pod := range pods {
 		if scheduler := cmp.Or(pod.Object.Spec.SchedulerName, corev1.DefaultSchedulerName); scheduler != corev1.DefaultSchedulerName {
-			return budget.Holdf(plan.HoldUnknown, "Pod %s uses the scheduler %q, whose choices cannot be simulated; drain the node yourself", pod.Name, scheduler)
+			return budget.Holdf(plan.HoldUnknown, "Pod %s uses the scheduler %q, whose choices cannot be simulated", pod.Name, scheduler).Fixf("drain the node yourself")
 		}
 		if len(pod.Object.Spec.ResourceClaims) > 0 {
-			return budget.Holdf(plan.HoldUnknown, "Pod %s has resource claims, which cannot be simulated; drain the node yourself", pod.Name)
+			return budget.Holdf(plan.HoldUnknown, "Pod %s has resource claims, which cannot be simulated", pod.Name).Fixf("drain the node yourself")
 		}
 	}
 	return nil
@@ -188,7 +188,7 @@ func (p *planner) unconsolidatable(c *candidate) *budget.Hold {
 	}
 	switch {
 	case c.Pool.Static:
-		return budget.Holdf(plan.HoldPolicy, "NodePool %q is static, so it is never consolidated; lower its replicas to remove nodes", c.Pool.Name)
+		return budget.Holdf(plan.HoldPolicy, "NodePool %q is static, so it is never consolidated", c.Pool.Name).Fixf("lower its replicas to remove nodes")
 	case settings.ConsolidateAfter == karpv1.Never:
 		return budget.Holdf(plan.HoldPolicy, "NodePool %q has consolidateAfter: Never", c.Pool.Name)
 	case !empty && settings.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmpty:

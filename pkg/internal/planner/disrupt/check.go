@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/stowage-sh/stowage/pkg/internal/explain"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
@@ -19,7 +19,7 @@ import (
 // checkEffort is higher than a trial's, since giving a move up is costly.
 const checkEffort packing.Effort = 0.3
 
-// Check judges a move in flight on the present state. Budgets are not asked again:
+// Check judges an active move on the present state. Budgets are not asked again:
 // the move has spent them, and the Eviction API holds it to the PodDisruptionBudgets.
 func Check(ctx context.Context, cluster *model.Cluster, options Options, active ActiveMove) Verdict {
 	p := newPlanner(provision.Run(ctx, cluster, options.Options, true), cluster, options)
@@ -35,14 +35,14 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 			return Verdict{Obstacle: fmt.Sprintf("The NodePool of node %s is gone", node.Name)}
 		}
 		if hold := p.ledger.Protection(node, active.Reason); hold != nil {
-			return Verdict{Obstacle: explain.Shorten(hold.Sentence)}
+			return Verdict{Obstacle: hold.String()}
 		}
 		pods = append(pods, p.ledger.Residents(node)...)
 	}
 	pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool { return pod.Daemon })
 	model.SortByName(pods)
 	if hold := p.newcomers(pods, active.Reason); hold != nil {
-		return Verdict{Obstacle: explain.Shorten(hold.Sentence)}
+		return Verdict{Obstacle: hold.String()}
 	}
 	for _, node := range sources {
 		p.snap.RemoveNode(node)
@@ -62,7 +62,7 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 			}
 		}
 		if stuck = p.fit(ctx, pods, open); stuck != nil {
-			return Verdict{Obstacle: explain.Shorten(fmt.Sprintf("Pod %s no longer has a place on the other nodes", stuck.Name))}
+			return Verdict{Obstacle: message.Newf("Pod %s no longer has a place on the other nodes", stuck.Name).String()}
 		}
 	}
 	return Verdict{Place: inOrder(pods, replacements)}

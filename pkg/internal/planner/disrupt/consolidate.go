@@ -39,7 +39,7 @@ type consolidator struct {
 	// ranked holds the nodes that may go, by falling waste for each pod.
 	ranked []*candidate
 	totals map[*model.Pool]poolTotal
-	// shrinking holds the pools that lose a node, now or in flight, without a replacement.
+	// shrinking holds the pools that lose a node, in this round or an active move, without a replacement.
 	shrinking map[*model.Pool]bool
 	// mayLaunch is off while the search looks for nodes that can simply go.
 	mayLaunch bool

@@ -115,7 +115,7 @@ var _ = Describe("consolidation", func() {
 		Expect(round(pool, Node("node", pool, "m5.large", A), Pod("web"))).To(keeps("node", plan.HoldBusy, "about to receive"))
 	})
 
-	It("does not count on room that a move in flight is going to take", func() {
+	It("does not count on room that an active move is going to take", func() {
 		leaving := Node("leaving", pool, "m5.large", A)
 		cluster := Cluster(pool, leaving, claimOf(leaving), Node("node", pool, "m5.large", A), Node("spare", nil, "m5.large", A),
 			running("a", "leaving", Size("1500m", "1Gi")), running("b", "node", Size("1500m", "1Gi")))

@@ -11,10 +11,8 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/headroom"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
@@ -36,7 +34,7 @@ func Plan(ctx context.Context, cluster *model.Cluster, options Options) *plan.Pl
 		return outcome.Plan
 	}
 	p := newPlanner(outcome, cluster, options)
-	p.finishMovesInFlight(ctx)
+	p.finishActiveMoves(ctx)
 	p.assess()
 
 	for _, reason := range reasons.All {
@@ -70,7 +68,7 @@ type planner struct {
 
 	// headroom is the room that the buffers have on the ready nodes that stay, or nil if
 	// that has to be looked at again.
-	headroom headroom.Seats
+	headroom provision.Headroom
 
 	moves      []*move
 	rebalanced rebalance.Result
@@ -79,7 +77,7 @@ type planner struct {
 func newPlanner(outcome *provision.Outcome, cluster *model.Cluster, options Options) *planner {
 	p := &planner{
 		Options: options, Outcome: outcome, snap: outcome.Supply.Snapshot, ledger: budget.New(outcome.Supply.Snapshot, cluster),
-		judge: quality.New(outcome.Supply, options.Rebalancing.Standing(options.IgnorePreferences)), receiving: map[*model.Node]bool{},
+		judge: quality.New(outcome.Supply, options.Rebalancing.Quality(options.IgnorePreferences)), receiving: map[*model.Node]bool{},
 	}
 	for _, pod := range outcome.Placed {
 		p.receiving[pod.Node] = true
@@ -87,9 +85,9 @@ func newPlanner(outcome *provision.Outcome, cluster *model.Cluster, options Opti
 	return p
 }
 
-// finishMovesInFlight gives the pods of nodes that are on their way out the room
+// finishActiveMoves gives the pods of nodes that are on their way out the room
 // that they are going to take, so that no new move counts on it.
-func (p *planner) finishMovesInFlight(ctx context.Context) {
+func (p *planner) finishActiveMoves(ctx context.Context) {
 	var pods []*model.Pod
 	for _, node := range slices.Clone(p.snap.Nodes) {
 		if node.Leaving || node.Deleting {
@@ -132,14 +130,14 @@ func (p *planner) report() *plan.Plan {
 	}
 	placed = append(placed, p.reportEvictions()...)
 	if len(p.moves)+len(result.Evict) > 0 {
-		// A pod that a move in flight is about to evict may have been given up above.
+		// A pod that an active move is about to evict may have been given up above.
 		result.Place = provision.Placements(slices.DeleteFunc(lo.Uniq(placed), func(pod *model.Pod) bool { return pod.Node == nil }))
 		p.Total()
 	}
 	for _, c := range p.candidates {
 		if !c.removed {
 			hold := p.holdOn(c)
-			result.Blocked = append(result.Blocked, plan.Blocked{Node: c.Name, Cause: hold.Cause, Reason: explain.Shorten(hold.Sentence), RemovalReason: c.removalReason()})
+			result.Blocked = append(result.Blocked, plan.Blocked{Node: c.Name, Cause: hold.Cause, Reason: hold.String(), RemovalReason: c.removalReason()})
 		}
 	}
 	return result
@@ -151,7 +149,7 @@ func (p *planner) holdOn(c *candidate) *budget.Hold {
 	case c.hold != nil:
 		return c.hold
 	case p.receiving[c.Node]:
-		return budget.Holdf(plan.HoldBusy, "The node is about to receive pods, or lose some to rebalancing; it is judged again once they run")
+		return budget.Holdf(plan.HoldBusy, "The node is about to receive pods, or lose some to rebalancing").Fixf("it is judged again once they run")
 	default:
 		return budget.Holdf(plan.HoldBusy, "Other nodes promise a larger saving for each pod moved, and a round takes only the best")
 	}

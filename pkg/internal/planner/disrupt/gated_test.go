@@ -99,7 +99,7 @@ var _ = Describe("a static pool", func() {
 		Expect(roundOf(drifted(Limits("nodes", "3")))).To(keeps(A, plan.HoldPolicy, "keep limits.nodes above replicas"))
 	})
 
-	DescribeTable("neither launches nor removes for a move in flight",
+	DescribeTable("neither launches nor removes for an active move",
 		func(replacement map[string]string) {
 			pool := Pool("fixed", Static(2))
 			source := Node("source", pool, "m5.large", A)

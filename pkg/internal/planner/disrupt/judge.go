@@ -62,7 +62,7 @@ func (c *consolidator) judgeSaving(m *move) *budget.Hold {
 	// While nodes are still being deleted, room is in flux, and a node that is bought
 	// for a modest saving is likely to be removed again.
 	if m.saving < hastyPart*m.price() && slices.ContainsFunc(m.sources, func(source *candidate) bool { return c.shrinking[source.Pool] }) {
-		return budget.Holdf(plan.HoldBusy, "A cheaper node could replace this one; that waits until the pool has shed the nodes that need no replacement")
+		return budget.Holdf(plan.HoldBusy, "A cheaper node could replace this one").Fixf("that waits until the pool has shed the nodes that need no replacement")
 	}
 	m.extra = (m.saving - least) / float64(len(m.launches))
 	return c.judgeBreadth(m)
@@ -74,7 +74,7 @@ func (c *consolidator) judgeBreadth(m *move) *budget.Hold {
 	fromSpot := slices.ContainsFunc(m.sources, (*candidate).spot)
 	toSpot := slices.ContainsFunc(m.launches, func(launch *placement.Launch) bool { return launch.Offer.Template.Spot() })
 	if fromSpot && toSpot && !c.SpotToSpot {
-		return budget.Holdf(plan.HoldPolicy, "A cheaper spot node would hold the node's pods; turn on the feature gate SpotToSpotConsolidation to allow that")
+		return budget.Holdf(plan.HoldPolicy, "A cheaper spot node would hold the node's pods").Fixf("turn on the feature gate SpotToSpotConsolidation to allow that")
 	}
 	needsChoices := fromSpot && toSpot || slices.ContainsFunc(m.launches, func(launch *placement.Launch) bool { return len(launch.Offer.Template.NodePool.MinValues) > 0 })
 	if !needsChoices {

@@ -1,8 +1,6 @@
 package disrupt
 
 import (
-	"cmp"
-
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -34,7 +32,6 @@ type Kept map[string]Keep
 // Add keeps a node. One that is kept twice is spared what either spares it, and
 // shows the first cause.
 func (k Kept) Add(node string, keep Keep) {
-	keep.Problem = cmp.Or(keep.Problem, keep.Sentence)
 	if earlier, found := k[node]; found {
 		keep = Keep{earlier.Hold, earlier.Except & keep.Except}
 	}

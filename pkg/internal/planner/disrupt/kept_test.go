@@ -24,7 +24,7 @@ var _ = Describe("a kept node", func() {
 		options := usual
 		options.Kept = disrupt.Kept{}
 		for _, except := range excepts {
-			options.Kept.Add("node", disrupt.Keep{Hold: budget.Hold{Cause: "Test", Sentence: "kept"}, Except: except})
+			options.Kept.Add("node", disrupt.Keep{Hold: *budget.Holdf("Test", "kept"), Except: except})
 		}
 		return options
 	}

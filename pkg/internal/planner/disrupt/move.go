@@ -105,7 +105,7 @@ func (p *planner) placeRest(ctx context.Context, m *move, open []*model.Node, ef
 	m.saving = m.price() - lo.SumBy(m.allLaunches(), func(launch *placement.Launch) float64 { return launch.Offer.Price })
 	switch {
 	case len(left) == 0 && !p.rebalanced.Holds(p.snap):
-		return budget.Holdf(plan.HoldBusy, "Moving the node's pods would get in the way of rebalancing; it is judged again after that")
+		return budget.Holdf(plan.HoldBusy, "Moving the node's pods would get in the way of rebalancing").Fixf("it is judged again after that")
 	case len(left) == 0:
 		return cmp.Or(lostHeadroom, m.starvesAgain())
 	case options.NoLaunches:
@@ -229,5 +229,5 @@ func (p *planner) simulateSurely(ctx context.Context, m *move, effort packing.Ef
 	if hold := p.placeRest(ctx, m, nil, effort); hold != nil || p.survives(ctx, m) {
 		return hold
 	}
-	return budget.Holdf(plan.HoldBusy, "The room that the node's pods need is in use by other moves; it is judged again after them")
+	return budget.Holdf(plan.HoldBusy, "The room that the node's pods need is in use by other moves").Fixf("it is judged again after them")
 }

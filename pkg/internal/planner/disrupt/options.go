@@ -34,9 +34,6 @@ const (
 	DefaultExpiryGrace = 72 * time.Hour
 )
 
-// Flight is ActiveMove.
-type Flight = ActiveMove
-
 // ActiveMove is a move that has begun.
 type ActiveMove struct {
 	Reason string

@@ -20,7 +20,7 @@ import (
 // Rebalance is Plan without the removal of any node. Its Blocked is empty.
 func Rebalance(ctx context.Context, cluster *model.Cluster, options Options) *plan.Plan {
 	p := newPlanner(provision.Run(ctx, cluster, options.Options, true), cluster, options)
-	p.finishMovesInFlight(ctx)
+	p.finishActiveMoves(ctx)
 	p.assess()
 	p.rebalance(ctx, cluster)
 	p.candidates = nil
@@ -46,7 +46,7 @@ func (p *planner) rebalance(ctx context.Context, cluster *model.Cluster) {
 	if given := options.Live; given != nil {
 		live := *given
 		live.BackingOff, options.Live = func(pod *corev1.Pod, strategy descheduler.Strategy) bool {
-			return !p.Kept.allows(pod.Spec.NodeName, MovePods) || lo.Ternary(given.BackingOff != nil, given.BackingOff, given.Resting)(pod, strategy)
+			return !p.Kept.allows(pod.Spec.NodeName, MovePods) || given.BackingOff(pod, strategy)
 		}, &live
 	}
 	p.rebalanced = rebalance.Run(ctx, round, options)

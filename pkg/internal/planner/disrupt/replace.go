@@ -72,7 +72,7 @@ func (p *planner) force(ctx context.Context, reason string, sources ...*candidat
 	fork := p.snap.Fork()
 	if hold := p.simulate(ctx, m, replaceEffort); reason == plan.ReasonExpired && sources[0].Pool.Static && len(m.standIns) == 0 {
 		p.snap.Revert(fork)
-		sources[0].hold = budget.Holdf(hold.Cause, "%s, but stays: %s", reason, hold.Sentence)
+		sources[0].hold = stays(reason, hold)
 		return
 	}
 	for _, pod := range m.pods {
@@ -134,9 +134,14 @@ func (p *planner) replace(ctx context.Context, reason reasons.Reason) {
 			hold = p.attempt(ctx, newMove(reason.Name, c))
 		}
 		if hold != nil {
-			c.hold = budget.Holdf(hold.Cause, "%s, but stays: %s", reason.Name, hold.Sentence)
+			c.hold = stays(reason.Name, hold)
 		}
 	}
+}
+
+// stays words the hold of a node that is due to go for a reason.
+func stays(reason string, hold *budget.Hold) *budget.Hold {
+	return &budget.Hold{Cause: hold.Cause, Message: hold.Prefixf("%s, but stays: ", reason)}
 }
 
 // starvesAgain returns a hold if a move for a DaemonSet launches a node like its source
@@ -149,8 +154,8 @@ func (m *move) starvesAgain() *budget.Hold {
 	for _, launch := range m.allLaunches() {
 		for _, pod := range source.Starved {
 			if node := launch.Node; node.Pool == source.Pool && node.PodOf(pod.Set) == nil && !pod.Class.Requests.Fits(node.Free) {
-				return budget.Holdf(plan.HoldUnknown, "A new node would get no room for DaemonSet %s, which selects a label that it lacks at first; add that label to NodePool %q",
-					pod.Set.Name, source.Pool.Name)
+				return budget.Holdf(plan.HoldUnknown, "A new node would get no room for DaemonSet %s, which selects a label that it lacks at first", pod.Set.Name).
+					Fixf("add that label to NodePool %q", source.Pool.Name)
 			}
 		}
 	}

@@ -143,10 +143,10 @@ var _ = Describe("expiry", func() {
 	})
 })
 
-var _ = Describe("a move in flight", func() {
+var _ = Describe("an active move", func() {
 	pool := Pool("general")
-	flight := disrupt.ActiveMove{Reason: plan.ReasonUnderutilized, Sources: []string{"claim-old"}, Replacements: []string{"claim-new"}}
-	inFlight := func(pods ...any) *model.Cluster {
+	active := disrupt.ActiveMove{Reason: plan.ReasonUnderutilized, Sources: []string{"claim-old"}, Replacements: []string{"claim-new"}}
+	withActiveMove := func(pods ...any) *model.Cluster {
 		old, replacement := Node("old", pool, "m5.2xlarge", A), Node("new", pool, "m5.large", A)
 		cluster := Cluster(pool, old, claimOf(old), replacement, claimOf(replacement), Node("other", pool, "m5.large", A), pods,
 			running("held", "old", Size("1800m", "1Gi")), running("a-small", "old", Size("500m", "1Gi")), running("large", "old", Size("1", "1Gi")))
@@ -154,33 +154,33 @@ var _ = Describe("a move in flight", func() {
 		return cluster
 	}
 	check := func(cluster *model.Cluster) disrupt.Verdict {
-		return disrupt.Check(context.Background(), cluster, usual, flight)
+		return disrupt.Check(context.Background(), cluster, usual, active)
 	}
 
 	It("evicts the largest pods for existing nodes first, and those for replacements last", func() {
-		Expect(check(inFlight())).To(Equal(disrupt.Verdict{Place: []plan.Placement{
+		Expect(check(withActiveMove())).To(Equal(disrupt.Verdict{Place: []plan.Placement{
 			{Node: "other", Pods: []string{"default/large-old", "default/a-small-old"}},
 			{Node: "new", NodeClaim: "claim-new", Pods: []string{"default/held-old"}},
 		}}))
 	})
 
 	It("stops when its room has been taken", func() {
-		Expect(check(inFlight(running("intruder", "other", Size("1", "1Gi")))).Obstacle).To(ContainSubstring("no longer has a place"))
+		Expect(check(withActiveMove(running("intruder", "other", Size("1", "1Gi")))).Obstacle).To(ContainSubstring("no longer has a place"))
 	})
 
 	It("stops when a pod becomes protected, but not for a spent PDB", func() {
-		Expect(check(inFlight(running("job", "old", annotated(karpv1.DoNotDisruptAnnotationKey, "true")))).Obstacle).To(ContainSubstring("default/job-old"))
-		Expect(check(inFlight(PDB("large", "large", 0))).Obstacle).To(BeEmpty())
+		Expect(check(withActiveMove(running("job", "old", annotated(karpv1.DoNotDisruptAnnotationKey, "true")))).Obstacle).To(ContainSubstring("default/job-old"))
+		Expect(check(withActiveMove(PDB("large", "large", 0))).Obstacle).To(BeEmpty())
 	})
 
 	It("stops when a pod has arrived that would have kept the node", func() {
-		Expect(check(inFlight(Pod("bare", On("old")))).Obstacle).To(ContainSubstring("no controller"))
-		wasEmpty := disrupt.ActiveMove{Reason: plan.ReasonEmpty, Sources: flight.Sources}
-		Expect(disrupt.Check(context.Background(), inFlight(), usual, wasEmpty).Obstacle).To(ContainSubstring("no longer empty"))
+		Expect(check(withActiveMove(Pod("bare", On("old")))).Obstacle).To(ContainSubstring("no controller"))
+		wasEmpty := disrupt.ActiveMove{Reason: plan.ReasonEmpty, Sources: active.Sources}
+		Expect(disrupt.Check(context.Background(), withActiveMove(), usual, wasEmpty).Obstacle).To(ContainSubstring("no longer empty"))
 	})
 
 	It("holds its replacement's room against provisioning, which launches nothing for it", func() {
-		result := provision.Plan(context.Background(), inFlight(Replicas("late", 2, Size("1800m", "1Gi"))), provision.Options{})
+		result := provision.Plan(context.Background(), withActiveMove(Replicas("late", 2, Size("1800m", "1Gi"))), provision.Options{})
 		Expect(result.Place).To(ContainElement(plan.Placement{Node: "new", NodeClaim: "claim-new", Pods: []string{"default/held-old"}}))
 		Expect(result.Launch).To(ConsistOf(HaveField("Pods", ConsistOf(HavePrefix("default/late")))))
 	})

@@ -11,7 +11,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/static"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -20,7 +20,7 @@ import (
 func (p *planner) scaleDown(ctx context.Context) {
 	var surplus []*candidate
 	for _, source := range p.Static.NodePools {
-		size := static.SizeOf(p.snap, source.Pool)
+		size := provision.SizeOfStatic(p.snap, source.Pool)
 		surplus = append(surplus, p.leastMissed(source.Pool, size.Least-size.Replicas)...)
 	}
 	if len(surplus) > 0 && ctx.Err() == nil {
@@ -44,9 +44,9 @@ func (p *planner) leastMissed(pool *model.Pool, count int) (chosen []*candidate)
 	if slices.ContainsFunc(others, func(c *candidate) bool { return !p.Kept.allows(c.Name, ScaleDown) }) {
 		return nil
 	}
-	others = slices.DeleteFunc(others, func(c *candidate) bool { return static.Held(c.Node) })
+	others = slices.DeleteFunc(others, func(c *candidate) bool { return provision.IsReplacement(c.Node) })
 	ranks := lo.SliceToMap(others, func(c *candidate) (*candidate, use) { return c, p.useOf(c) })
-	zones := static.Zones(p.snap, pool)
+	zones := provision.NodesByZone(p.snap, pool)
 	for range min(count, len(others)) {
 		next := slices.MinFunc(others, func(a, b *candidate) int {
 			return cmp.Or(cmp.Compare(ranks[a], ranks[b]), cmp.Compare(a.weight, b.weight), zones[b.Zone()]-zones[a.Zone()], cmp.Compare(b.price, a.price))
@@ -96,11 +96,11 @@ func (p *planner) addStandIns(m *move) *budget.Hold {
 			continue
 		}
 		if limit, limited := pool.Object.Spec.Limits[karpv1.ResourceNodes]; limited && !m.forced && p.nodesAtPeak(pool) >= limit.Value() {
-			return budget.Holdf(plan.HoldPolicy, "A replacement would take NodePool %q past its limit of %d nodes; keep limits.nodes above replicas", pool.Name, limit.Value())
+			return budget.Holdf(plan.HoldPolicy, "A replacement would take NodePool %q past its limit of %d nodes", pool.Name, limit.Value()).Fixf("keep limits.nodes above replicas")
 		}
-		launch := static.StandIn(p.Static, source.Node, source.pods)
+		launch := provision.ReplaceStatic(p.Static, source.Node, source.pods)
 		if launch == nil {
-			return &budget.Hold{Cause: plan.HoldNoPlace, Sentence: explain.NoStaticNode(p.Static.NodePool(pool))}
+			return budget.Holdf(plan.HoldNoPlace, "%s", explain.NoStaticNode(p.Static.NodePool(pool)))
 		}
 		m.standIns = append(m.standIns, launch)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/headroom"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -20,13 +20,13 @@ func (p *planner) fillBuffers(ctx context.Context) []plan.Buffer {
 		return nil
 	}
 	open := slices.DeleteFunc(slices.Concat(p.open, placement.Nodes(p.launches)), func(node *model.Node) bool { return !node.Booting && !node.Ready() })
-	seats, launches := headroom.Find(ctx, p.stock, headroom.Request{Open: open}, p.options)
+	room, launches := FindHeadroom(ctx, p.supply, HeadroomRequest{Open: open}, p.options)
 	p.launches = append(p.launches, launches...)
 
-	buffers := make([]plan.Buffer, len(seats))
+	buffers := make([]plan.Buffer, len(room))
 	for i, buffer := range p.snap.Buffers {
-		b := plan.Buffer{Name: buffer.Name(), Replicas: buffer.Replicas, Nodes: []string{}, Reason: explain.Shorten(buffer.Problem)}
-		for _, node := range seats[i] {
+		b := plan.Buffer{Name: buffer.Name(), Replicas: buffer.Replicas, Nodes: []string{}, Reason: message.Message{Problem: buffer.Problem}.String()}
+		for _, node := range room[i] {
 			switch {
 			case node.IsNew():
 				b.Launching++
@@ -38,8 +38,8 @@ func (p *planner) fillBuffers(ctx context.Context) []plan.Buffer {
 			}
 			b.Nodes = append(b.Nodes, node.Name)
 		}
-		if b.Nodes = lo.Uniq(b.Nodes); len(seats[i]) < buffer.Replicas {
-			b.Reason = p.whyNoSeat(buffer, seats[i])
+		if b.Nodes = lo.Uniq(b.Nodes); len(room[i]) < buffer.Replicas {
+			b.Reason = p.whyNoRoom(buffer, room[i])
 		}
 		buffers[i] = b
 	}
@@ -47,12 +47,12 @@ func (p *planner) fillBuffers(ctx context.Context) []plan.Buffer {
 	return buffers
 }
 
-// whyNoSeat explains the first pod of a buffer that comes after those that have room.
-func (p *planner) whyNoSeat(buffer *model.Buffer, seats []*model.Node) string {
+// whyNoRoom explains the first pod of a buffer that comes after those that have room.
+func (p *planner) whyNoRoom(buffer *model.Buffer, nodes []*model.Node) string {
 	defer p.snap.Revert(p.snap.Fork())
-	for i, node := range seats {
+	for i, node := range nodes {
 		p.snap.Bind(buffer.Pods[i], node)
 	}
-	_, why := explain.Unschedulable(p.stock, buffer.Class)
+	_, why := explain.Unschedulable(p.supply, buffer.Class)
 	return why
 }

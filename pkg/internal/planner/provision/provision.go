@@ -1,4 +1,5 @@
-// Package provision plans nodes for the pods that have none.
+// Package provision plans nodes for the pods that have none, for static pools that are
+// below their replicas, and for CapacityBuffers.
 package provision
 
 import (
@@ -13,7 +14,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/static"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -53,7 +53,7 @@ type Outcome struct {
 	numbers map[string]int
 }
 
-// Run is Plan for other planners. With forRunning, the stock also serves the pods
+// Run is Plan for other planners. With forRunning, the supply also serves the pods
 // that have a node.
 func Run(ctx context.Context, cluster *model.Cluster, options Options, forRunning bool) *Outcome {
 	return RunOn(ctx, model.New(cluster), cluster, options, forRunning)
@@ -69,9 +69,9 @@ func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, op
 		classes = lo.Map(p.demand, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
 		classes = append(classes, lo.Compact(lo.Map(snap.Buffers, func(buffer *model.Buffer, _ int) *model.PodClass { return buffer.Class }))...)
 	}
-	p.stock = supply.New(snap, classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
+	p.supply = supply.New(snap, classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
 
-	o := &Outcome{Plan: plan.New(), Supply: p.stock, Static: p.stock.OfStatic(), Open: slices.Clone(p.open), taken: map[string]bool{}, numbers: map[string]int{}}
+	o := &Outcome{Plan: plan.New(), Supply: p.supply, Static: p.supply.OfStatic(), Open: slices.Clone(p.open), taken: map[string]bool{}, numbers: map[string]int{}}
 	o.Plan.Starved = starved(snap)
 	for _, node := range snap.Nodes {
 		o.taken[node.Name] = true
@@ -81,7 +81,7 @@ func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, op
 	p.holdNominations()
 	p.findAssignments(cluster.Assignments)
 	var fixed []*placement.Launch
-	fixed, o.Plan.StaticPools = static.Fill(o.Static)
+	fixed, o.Plan.StaticPools = FillStatic(o.Static)
 	p.open = append(p.open, placement.Nodes(fixed)...)
 	p.placeAll(ctx)
 	p.reportPods(o)
@@ -89,13 +89,13 @@ func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, op
 
 	o.AddLaunches(append(p.launches, fixed...), math.Inf(1))
 	o.Total()
-	o.Plan.Warnings = append(o.Plan.Warnings, slices.Concat(explain.Warnings(p.stock, p.demand), outgrown, shortfalls(o.Plan))...)
+	o.Plan.Warnings = append(o.Plan.Warnings, slices.Concat(explain.Warnings(p.supply, p.demand), outgrown, shortfalls(o.Plan))...)
 	return o
 }
 
 type planner struct {
 	snap    *model.Snapshot
-	stock   *supply.Supply
+	supply  *supply.Supply
 	options placement.Options
 
 	// demand holds the pods to plan for, by name.
@@ -179,7 +179,7 @@ func (p *planner) run(ctx context.Context, pods []*model.Pod, how strategy) (lim
 
 	var result placement.Result
 	for _, batch := range batches {
-		result = placement.Pods(ctx, p.stock, placement.Request{Pods: p.keepAssignments(batch), Open: p.open, Launches: result.Launches}, options)
+		result = placement.Pods(ctx, p.supply, placement.Request{Pods: p.keepAssignments(batch), Open: p.open, Launches: result.Launches}, options)
 		limited = limited || result.Limited
 	}
 	p.launches = result.Launches

@@ -30,7 +30,7 @@ func (p *planner) reportPods(o *Outcome) {
 		case pod.Node == nil:
 			entry, known := reasons[pod.Class]
 			if !known {
-				entry.Cause, entry.Reason = explain.Unschedulable(p.stock, pod.Class)
+				entry.Cause, entry.Reason = explain.Unschedulable(p.supply, pod.Class)
 				reasons[pod.Class] = entry
 			}
 			entry.Pod = pod.Name

@@ -45,7 +45,7 @@ type Condition struct {
 // Judge holds the indexes for one snapshot.
 type Judge struct {
 	Options
-	stock *supply.Supply
+	supply *supply.Supply
 	// Spreads holds one entry for each counter that a spread reads, by first pod.
 	Spreads  []*Spread
 	spreadOf map[*model.Counter]*Spread
@@ -58,13 +58,13 @@ type Judge struct {
 
 type owner struct{ namespace, name string }
 
-// New indexes the stock's snapshot.
-func New(stock *supply.Supply, options Options) *Judge {
+// New indexes the supply's snapshot.
+func New(from *supply.Supply, options Options) *Judge {
 	j := &Judge{
-		Options: options, stock: stock, spreadOf: map[*model.Counter]*Spread{}, siblings: map[owner][]*model.Pod{},
+		Options: options, supply: from, spreadOf: map[*model.Counter]*Spread{}, siblings: map[owner][]*model.Pod{},
 		followers: map[*model.Counter][]*model.Pod{}, replicas: map[*model.Pod]*Replicas{},
 	}
-	for _, pod := range stock.Snapshot.Pods {
+	for _, pod := range from.Snapshot.Pods {
 		if pod.Object.DeletionTimestamp != nil {
 			j.terminating = append(j.terminating, pod)
 		}

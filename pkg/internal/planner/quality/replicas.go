@@ -64,7 +64,7 @@ func (r *Replicas) Tally() (counts map[*model.Node]int, share int) {
 		return counts, 0
 	}
 	nodes := 0
-	for _, node := range r.judge.stock.Snapshot.Nodes {
+	for _, node := range r.judge.supply.Snapshot.Nodes {
 		if r.Pods[0].Class.Filter.Accepts(node) && (node.Booting || node.Ready()) && r.judge.Selected(node) {
 			// More nodes than pods cannot lower the share.
 			if nodes++; nodes == total {

@@ -39,7 +39,7 @@ func (j *Judge) addSpread(pod *model.Pod, rule *model.Rule) {
 	}
 	if s.repaired && !s.Key.PerNode {
 		s.reach = s.Domains()
-		for _, template := range j.stock.Templates {
+		for _, template := range j.supply.Templates {
 			if len(template.Offers) > 0 && s.Sees(template.Node) && pod.Class.Filter.Accepts(template.Node) {
 				s.reach = append(s.reach, template.Node.Domains[s.Key.ID])
 			}

@@ -24,9 +24,9 @@ import (
 // rule has its own allowance, so that one with much to do starves no other.
 const (
 	maxWork = 40_000_000
-	// errandWork is what any errand costs, and weighWork what it costs to score a node
+	// relocationWork is what any relocation costs, and weighWork what it costs to score a node
 	// or to judge a move.
-	errandWork, weighWork = 2000, 20
+	relocationWork, weighWork = 2000, 20
 )
 
 // Options say what to rebalance. Without a policy, nothing is.
@@ -48,13 +48,13 @@ type Live struct {
 	// Periodic allows the strategies whose own effect would not stop them.
 	Periodic bool
 	// BackingOff reports whether a pod is to be left alone for now.
-	BackingOff, Resting func(*corev1.Pod, descheduler.Strategy) bool
+	BackingOff func(*corev1.Pod, descheduler.Strategy) bool
 	// Begin is called as each rule's turn begins, and its result as that ends.
 	Begin func(*descheduler.Rule) (end func())
 }
 
-// Standing returns the measures that go with the options.
-func (o Options) Standing(ignorePreferences bool) quality.Options {
+// Quality returns the measures that go with the options.
+func (o Options) Quality(ignorePreferences bool) quality.Options {
 	return quality.Options{IgnorePreferences: ignorePreferences, Policy: o.Policy, Conditions: append([]quality.Condition{
 		{Type: "KernelDeadlock", Status: corev1.ConditionTrue}, {Type: "ReadonlyFilesystem", Status: corev1.ConditionTrue},
 	}, o.Conditions...)}
@@ -123,7 +123,7 @@ type planner struct {
 	sources []*model.Node
 	// work is what this rule's turn has done.
 	work int
-	// hopeless holds the errands that found no place in this rule's turn.
+	// hopeless holds the relocations that found no place in this rule's turn.
 	hopeless map[attempt]bool
 }
 

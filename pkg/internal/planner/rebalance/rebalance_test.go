@@ -25,7 +25,7 @@ func protected(pod *corev1.Pod) {
 
 func live(options rebalance.Options, periodic bool) rebalance.Options {
 	options.Live = &rebalance.Live{
-		Periodic: periodic, BackingOff: func(pod *corev1.Pod, _ descheduler.Strategy) bool { return pod.Labels["app"] == "resting" },
+		Periodic: periodic, BackingOff: func(pod *corev1.Pod, _ descheduler.Strategy) bool { return pod.Labels["app"] == "backoff" },
 		Begin: func(*descheduler.Rule) func() { return func() {} },
 	}
 	return options
@@ -63,7 +63,7 @@ var _ = Describe("A tainted node", func() {
 		Entry("that the evictor protects", rules(taints, "DefaultEvictor {minReplicas: 2}"), bad, running(1, "web", "bad")),
 		Entry("that fit no node that nodeFit selects", rules(taints, "DefaultEvictor {nodeFit: true, nodeSelector: a=b}"), bad, running(1, "web", "bad")),
 		Entry("outside the node selector", rules(taints, "nodeSelector: a=b"), bad, running(1, "web", "bad")),
-		Entry("that are resting", live(rules(taints), true), bad, running(1, "resting", "bad")),
+		Entry("that are backing off", live(rules(taints), true), bad, running(1, "backoff", "bad")),
 		Entry("for a cordon", rules(taints), running(1, "web", "bad"), node("bad", A, func(n *corev1.Node) { n.Spec.Unschedulable = true })),
 		Entry("for Stowage's own taints", rules(taints), running(1, "web", "bad"),
 			node("bad", A, tainted(karpv1.DisruptedTaintKey), tainted(stowage.RebalancingTaintKey))),

@@ -38,8 +38,8 @@ const (
 
 var closing = corev1.Taint{Key: stowage.RebalancingTaintKey, Effect: corev1.TaintEffectNoSchedule}
 
-// errand is a wish to move one pod.
-type errand struct {
+// relocation is a wish to move one pod.
+type relocation struct {
 	rule *descheduler.Rule
 	pod  *model.Pod
 	rank quality.Rank
@@ -50,19 +50,19 @@ type errand struct {
 	mayLaunch bool
 }
 
-// attempt stands for errands that would fare alike.
+// attempt stands for relocations that would fare alike.
 type attempt struct {
 	class      *model.PodClass
 	from       *model.Node
 	owner, why string
 }
 
-// search is the state of one errand while its pod has no node.
+// search is the state of one relocation while its pod has no node.
 type search struct {
 	*planner
-	errand
+	relocation
 	from   *model.Node
-	before *quality.Standing
+	before *quality.Baseline
 	sites  int
 	avoid  []*model.Node
 	// ranked holds the open nodes that accept the pod, once one of them would help.
@@ -72,13 +72,13 @@ type search struct {
 }
 
 // relocate moves a pod if that is allowed and it has a better place.
-func (p *planner) relocate(ctx context.Context, e errand) bool {
+func (p *planner) relocate(ctx context.Context, e relocation) bool {
 	key := attempt{e.pod.Class, e.pod.Node, e.pod.Owner, e.why}
 	if p.hopeless[key] || p.work >= maxWork || ctx.Err() != nil || !p.gate.admitsMove(e.rule, e.pod, e.rank) {
 		return false
 	}
-	p.work += errandWork + len(p.Open)
-	s := &search{planner: p, errand: e, from: e.pod.Node, before: p.Judge.Of(e.pod), judged: map[*model.Node]bool{}}
+	p.work += relocationWork + len(p.Open)
+	s := &search{planner: p, relocation: e, from: e.pod.Node, before: p.Judge.Of(e.pod), judged: map[*model.Node]bool{}}
 	fork, launches := p.snap.Fork(), p.Launches
 	p.snap.Unbind(e.pod)
 	// A move that would spoil an earlier one waits for the next round.

@@ -23,7 +23,7 @@ func (p *planner) repairFaults(ctx context.Context, rule *descheduler.Rule) {
 		if why == "" {
 			continue
 		}
-		p.relocate(ctx, errand{rule: rule, pod: pod, rank: quality.Faults, why: why, mayLaunch: true, gain: func(node *model.Node) float64 {
+		p.relocate(ctx, relocation{rule: rule, pod: pod, rank: quality.Faults, why: why, mayLaunch: true, gain: func(node *model.Node) float64 {
 			if p.Judge.Faulty(pod, node) {
 				return 0
 			}
@@ -44,7 +44,7 @@ func (p *planner) followPreferences(ctx context.Context, rule *descheduler.Rule)
 	})
 	for _, pod := range inOrder(rule, unmet) {
 		here, _ := pod.Class.Filter.PreferredWeight(pod.Node)
-		p.relocate(ctx, errand{
+		p.relocate(ctx, relocation{
 			rule: rule, pod: pod, rank: quality.Preferences, why: "another node meets more of its preferred node affinity", mayLaunch: true,
 			gain: func(node *model.Node) float64 {
 				there, _ := pod.Class.Filter.PreferredWeight(node)
@@ -74,7 +74,7 @@ func (p *planner) separateDuplicates(ctx context.Context, rule *descheduler.Rule
 		slices.SortStableFunc(pods, func(a, b *model.Pod) int { return cmp.Compare(counts[b.Node], counts[a.Node]) })
 		for _, pod := range pods {
 			from := pod.Node
-			if crowded(pod, 0) && lo.HasKey(sources, from) && p.relocate(ctx, errand{
+			if crowded(pod, 0) && lo.HasKey(sources, from) && p.relocate(ctx, relocation{
 				// The gain already keeps the measure of duplicates, which is dear to take.
 				rule: rule, pod: pod, rank: quality.Preferences,
 				why: fmt.Sprintf("the node runs %d pods of %s, and its share is %d", counts[from], pod.Owner, share),

@@ -8,7 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
-	"github.com/stowage-sh/stowage/pkg/internal/explain"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 )
@@ -54,7 +54,7 @@ func (p *planner) level(ctx context.Context, rule *descheduler.Rule, spread *qua
 			continue
 		}
 		domain := pod.Node.Domains[spread.Key.ID]
-		p.relocate(ctx, errand{
+		p.relocate(ctx, relocation{
 			rule: rule, pod: pod, rank: spread.Rank(), mayLaunch: true,
 			why: fmt.Sprintf("its spread over %s has a skew of %d, and allows %d", spread.Key.Label, here-lowest, maxSkew),
 			gain: func(node *model.Node) float64 {
@@ -84,8 +84,8 @@ func bystanders(snap *model.Snapshot, spread *quality.Spread) string {
 		}
 		for _, pod := range residents(node) {
 			if pod.Class.CountedBy(spread.Counter) && !lo.HasKey(owners, pod) {
-				return explain.Shorten(fmt.Sprintf("%s skews the spread of pod %s over %s but has no such constraint, so it is not moved; narrow the labelSelector, or give it the constraint",
-					lo.CoalesceOrEmpty(pod.Owner, "Pod "+pod.Name), spread.Owners[0].Name, spread.Key.Label))
+				return message.Newf("%s skews the spread of pod %s over %s but has no such constraint, so it is not moved",
+					lo.CoalesceOrEmpty(pod.Owner, "Pod "+pod.Name), spread.Owners[0].Name, spread.Key.Label).Fixf("narrow the labelSelector, or give it the constraint").String()
 			}
 		}
 	}

@@ -79,7 +79,7 @@ func (p *planner) relieveNodes(ctx context.Context, rule *descheduler.Rule) {
 	for _, node := range slices.Backward(m.emptiestFirst(over)) {
 		left := lo.FromPtrOr(rule.Utilization.MaxPerNode, len(node.Pods))
 		for _, pod := range inOrder(rule, residents(node)) {
-			if left > 0 && m.relieves(pod, node) && p.relocate(ctx, errand{
+			if left > 0 && m.relieves(pod, node) && p.relocate(ctx, relocation{
 				rule: rule, pod: pod, rank: quality.Economy, why: fmt.Sprintf("the node is above its target for %s", m.excess(node)),
 				gain: func(to *model.Node) float64 {
 					return lo.Ternary[float64](lo.HasKey(takers, to) && m.holds(pod, to) && within(pod, to), 1, 0)
@@ -107,7 +107,7 @@ func (p *planner) emptyNodes(ctx context.Context, rule *descheduler.Rule) {
 			continue
 		}
 		for _, pod := range pods {
-			if !p.relocate(ctx, errand{
+			if !p.relocate(ctx, relocation{
 				rule: rule, pod: pod, rank: quality.Economy, why: "the node is underused, and can be emptied",
 				gain: func(to *model.Node) float64 {
 					return lo.Ternary[float64](lo.HasKey(taking, to) && within(pod, to), 1, 0)
@@ -127,7 +127,7 @@ func (p *planner) allFit(rule *descheduler.Rule, pods []*model.Pod, nodes []*mod
 			return false
 		}
 		p.work += len(nodes)
-		s := &search{planner: p, errand: errand{pod: pod, rank: quality.Economy}, before: p.Judge.Of(pod)}
+		s := &search{planner: p, relocation: relocation{pod: pod, rank: quality.Economy}, before: p.Judge.Of(pod)}
 		p.snap.Unbind(pod)
 		node, found := lo.Find(nodes, func(node *model.Node) bool {
 			return !scheduling.Check(pod.Class, node).Rejected() && within(pod, node) && s.harmless(node)

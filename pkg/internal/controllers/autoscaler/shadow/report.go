@@ -55,7 +55,7 @@ func (r *Reporter) Disrupt(ctx context.Context, round *executor.Round) (executor
 
 // Rebalancing lets every rule run in every round, as nothing is ever evicted.
 func (*Reporter) Rebalancing(bool) rebalance.Live {
-	return rebalance.Live{Periodic: true, Resting: func(*corev1.Pod, descheduler.Strategy) bool { return false }}
+	return rebalance.Live{Periodic: true, BackingOff: func(*corev1.Pod, descheduler.Strategy) bool { return false }}
 }
 
 // The rest has nothing to do, as no move is ever begun.

@@ -10,17 +10,17 @@ import (
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-// Standing is how well the rules that moving some pods can affect are met.
-type Standing struct {
+// Baseline is how well the rules that moving some pods can affect are met before the move.
+type Baseline struct {
 	judge *Judge
-	pods  []podStanding
+	pods  []podBaseline
 	// met holds the rules of affinity and anti-affinity that are met.
 	met      []podRule
-	spreads  []spreadStanding
-	replicas []replicaStanding
+	spreads  []spreadBaseline
+	replicas []replicaBaseline
 }
 
-type podStanding struct {
+type podBaseline struct {
 	*model.Pod
 	preference int64
 	faulty     bool
@@ -31,13 +31,13 @@ type podRule struct {
 	rule *model.Rule
 }
 
-type spreadStanding struct {
+type spreadBaseline struct {
 	*Spread
 	excess func() int64
 	before int64
 }
 
-type replicaStanding struct {
+type replicaBaseline struct {
 	*Replicas
 	before int64
 }
@@ -55,23 +55,23 @@ func (r podRule) isMet() bool {
 }
 
 // Of looks at pods that are bound, and at the pods that follow them.
-func (j *Judge) Of(pods ...*model.Pod) *Standing {
-	s := &Standing{judge: j}
+func (j *Judge) Of(pods ...*model.Pod) *Baseline {
+	b := &Baseline{judge: j}
 	seen := map[any]bool{}
 	note := func(r podRule) {
 		if r.pod.Node != nil && r.isMet() {
-			s.met = append(s.met, r)
+			b.met = append(b.met, r)
 		}
 	}
 	for _, pod := range pods {
-		s.pods = append(s.pods, podStanding{pod, pod.Class.Filter.Preference(pod.Node), j.Faulty(pod, pod.Node)})
+		b.pods = append(b.pods, podBaseline{pod, pod.Class.Filter.Preference(pod.Node), j.Faulty(pod, pod.Node)})
 		for i := range pod.Class.Rules {
 			if rule := &pod.Class.Rules[i]; rule.Kind != model.Spread && rule.Soft && !j.IgnorePreferences {
 				note(podRule{pod, rule})
 			}
 		}
 		if group := j.ReplicasOf(pod); group != nil && !seen[group] {
-			seen[group], s.replicas = true, append(s.replicas, replicaStanding{group, group.excess()})
+			seen[group], b.replicas = true, append(b.replicas, replicaBaseline{group, group.excess()})
 		}
 		for _, counter := range pod.Class.Counters {
 			if seen[counter] {
@@ -80,7 +80,7 @@ func (j *Judge) Of(pods ...*model.Pod) *Standing {
 			seen[counter] = true
 			if spread := j.spreadOf[counter]; spread != nil {
 				excess := spread.measure()
-				s.spreads = append(s.spreads, spreadStanding{spread, excess, excess()})
+				b.spreads = append(b.spreads, spreadBaseline{spread, excess, excess()})
 			}
 			for _, follower := range j.followers[counter] {
 				at := slices.IndexFunc(follower.Class.Rules, func(rule model.Rule) bool { return rule.Kind == model.Attract && rule.Counter == counter })
@@ -88,32 +88,32 @@ func (j *Judge) Of(pods ...*model.Pod) *Standing {
 			}
 		}
 	}
-	return s
+	return b
 }
 
 // Harm returns a hold if, now that the pods have moved, a measure of the given rank
 // or above is worse. kube-scheduler would allow all of these, so only this check
 // prevents them.
-func (s *Standing) Harm(rank Rank) *budget.Hold {
-	for _, pod := range s.pods {
-		if !pod.faulty && s.judge.Faulty(pod.Pod, pod.Node) {
+func (b *Baseline) Harm(rank Rank) *budget.Hold {
+	for _, pod := range b.pods {
+		if !pod.faulty && b.judge.Faulty(pod.Pod, pod.Node) {
 			return budget.Holdf(plan.HoldPreference, "Pod %s would move to a node that the descheduler policy drains", pod.Name)
 		}
-		if rank >= Preferences && !s.judge.IgnorePreferences && pod.Class.Filter.Preference(pod.Node) < pod.preference {
+		if rank >= Preferences && !b.judge.IgnorePreferences && pod.Class.Filter.Preference(pod.Node) < pod.preference {
 			return budget.Holdf(plan.HoldPreference, "Pod %s would move to a node that it prefers less", pod.Name)
 		}
 	}
-	for _, r := range s.met {
+	for _, r := range b.met {
 		if rank >= lo.Ternary(r.rule.Soft, Preferences, Requirements) && !r.isMet() {
 			return budget.Holdf(plan.HoldPreference, "Pod %s would no longer meet a rule of %s on %s", r.pod.Name, r.rule.Cause, r.rule.Key().Label)
 		}
 	}
-	for _, spread := range s.spreads {
+	for _, spread := range b.spreads {
 		if rank >= spread.Rank() && spread.excess() > spread.before {
 			return budget.Holdf(plan.HoldPreference, "The spread of pod %s over %s would get worse", spread.Owners[0].Name, spread.Key.Label)
 		}
 	}
-	for _, group := range s.replicas {
+	for _, group := range b.replicas {
 		if rank >= Duplicates && group.excess() > group.before {
 			return budget.Holdf(plan.HoldPreference, "Replicas of pod %s would share a node, which the descheduler policy's RemoveDuplicates would undo", group.Pods[0].Name)
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-var _ = Describe("admission", func() {
+var _ = Describe("a round", func() {
 	type budget = karpv1.Budget
 	reasons := func(names ...karpv1.DisruptionReason) []karpv1.DisruptionReason { return names }
 	emptyNodes := func(count int, budgets ...budget) []any {

@@ -1,7 +1,4 @@
-// Package headroom finds room for the pods of CapacityBuffers. Those are bound last and
-// only for the moment, so they obey real pods' rules and no real pod's place depends
-// on them. designs/buffers.md has the reasons.
-package headroom
+package provision
 
 import (
 	"context"
@@ -16,14 +13,16 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
-// effort is small, as a round may ask once for each move that it tries.
-const effort packing.Effort = 0.08
+// headroomEffort is small, as a round may ask once for each move that it tries.
+const headroomEffort packing.Effort = 0.08
 
-// Seats holds, for each of a snapshot's buffers, the node of each pod that has room.
-type Seats [][]*model.Node
+// Headroom holds, for each of a snapshot's CapacityBuffers, the node of each pod that has
+// room. Those pods are bound last and only for the moment, so they obey real pods' rules
+// and no real pod's place depends on them. designs/buffers.md has the reasons.
+type Headroom [][]*model.Node
 
 // Short returns the position of a buffer that has less room than in other, or -1.
-func (s Seats) Short(other Seats) int {
+func (s Headroom) Short(other Headroom) int {
 	for i := range s {
 		if len(s[i]) < len(other[i]) {
 			return i
@@ -32,20 +31,20 @@ func (s Seats) Short(other Seats) int {
 	return -1
 }
 
-// Request is the room that the buffers may use.
-type Request struct {
+// HeadroomRequest is the room that the buffers may use.
+type HeadroomRequest struct {
 	// Open holds nodes that are none of Launches.
 	Open []*model.Node
 	// Launches have their Spare set, so that their fallbacks keep that room.
 	Launches []*placement.Launch
 	// Goal limits each buffer to the number of pods that it has there. Nil is no limit.
-	Goal Seats
+	Goal Headroom
 }
 
-// Find seats the buffers' pods in room that there is, and then on new nodes if options
+// FindHeadroom puts the buffers' pods in room that there is, and then on new nodes if options
 // allow. It adds those to the snapshot and to the request's launches, and leaves no pod bound.
-func Find(ctx context.Context, stock *supply.Supply, request Request, options placement.Options) (Seats, []*placement.Launch) {
-	f := &finder{stock: stock, snap: stock.Snapshot, Request: request, launchOf: map[*model.Node]*placement.Launch{}}
+func FindHeadroom(ctx context.Context, from *supply.Supply, request HeadroomRequest, options placement.Options) (Headroom, []*placement.Launch) {
+	f := &headroomFinder{supply: from, snap: from.Snapshot, HeadroomRequest: request, launchOf: map[*model.Node]*placement.Launch{}}
 	for i, buffer := range f.snap.Buffers {
 		if request.Goal == nil {
 			f.pods = append(f.pods, buffer.Pods)
@@ -58,28 +57,28 @@ func Find(ctx context.Context, stock *supply.Supply, request Request, options pl
 	}
 	f.useRoom(ctx)
 	if waiting := f.waiting(); len(waiting) > 0 && !options.NoLaunches {
-		f.Launches = placement.Pods(ctx, stock, placement.Request{Pods: waiting, Open: f.Open, Launches: f.Launches}, options).Launches
+		f.Launches = placement.Pods(ctx, from, placement.Request{Pods: waiting, Open: f.Open, Launches: f.Launches}, options).Launches
 	}
 	return f.release(), f.Launches
 }
 
-type finder struct {
-	Request
-	stock    *supply.Supply
+type headroomFinder struct {
+	HeadroomRequest
+	supply   *supply.Supply
 	snap     *model.Snapshot
 	launchOf map[*model.Node]*placement.Launch
 	// pods is by buffer.
 	pods [][]*model.Pod
 }
 
-func (f *finder) waiting() []*model.Pod {
+func (f *headroomFinder) waiting() []*model.Pod {
 	return slices.DeleteFunc(slices.Concat(f.pods...), func(pod *model.Pod) bool { return pod.Node != nil || pod.Class.Obstacle != nil })
 }
 
 // useRoom disregards preferences: room that is there is worth more than a better place.
 // First fit is exact for one buffer without rules on other pods, and the packer gets
 // a try where several compete.
-func (f *finder) useRoom(ctx context.Context) {
+func (f *headroomFinder) useRoom(ctx context.Context) {
 	all, fork := f.waiting(), f.snap.Fork()
 	f.firstFit()
 	left := len(f.waiting())
@@ -95,7 +94,7 @@ func (f *finder) useRoom(ctx context.Context) {
 		}
 		return slices.ContainsFunc(classes, func(class *model.PodClass) bool { return class.Requests.Fits(node.Free) })
 	})
-	placement.Pods(ctx, f.stock, placement.Request{Pods: all, Open: roomy}, placement.Options{IgnorePreferences: true, NoLaunches: true, Effort: effort})
+	placement.Pods(ctx, f.supply, placement.Request{Pods: all, Open: roomy}, placement.Options{IgnorePreferences: true, NoLaunches: true, Effort: headroomEffort})
 	if len(f.waiting()) >= left {
 		f.snap.Revert(fork)
 		f.firstFit()
@@ -103,7 +102,7 @@ func (f *finder) useRoom(ctx context.Context) {
 }
 
 // firstFit fills ready nodes before those that are starting.
-func (f *finder) firstFit() {
+func (f *headroomFinder) firstFit() {
 	ready, starting := lo.FilterReject(f.Open, func(node *model.Node, _ int) bool { return !node.Booting })
 	nodes := slices.Concat(ready, starting, placement.Nodes(f.Launches))
 	for _, waiting := range f.pods {
@@ -120,20 +119,20 @@ func (f *finder) firstFit() {
 	}
 }
 
-func (f *finder) takes(node *model.Node, pod *model.Pod) bool {
+func (f *headroomFinder) takes(node *model.Node, pod *model.Pod) bool {
 	class := pod.Class
 	if !class.Requests.Fits(node.Free) || class.Obstacle != nil || scheduling.Check(class, node).Rejected() || !node.HasAddressFor(class) {
 		return false
 	}
 	launch := f.launchOf[node]
-	return launch == nil || launch.Takes(f.stock, pod)
+	return launch == nil || launch.Takes(f.supply, pod)
 }
 
-func (f *finder) release() Seats {
+func (f *headroomFinder) release() Headroom {
 	for _, launch := range f.Launches {
 		f.launchOf[launch.Node] = launch
 	}
-	seats := make(Seats, len(f.pods))
+	room := make(Headroom, len(f.pods))
 	for i, pods := range f.pods {
 		for _, pod := range pods {
 			if pod.Node == nil {
@@ -142,9 +141,9 @@ func (f *finder) release() Seats {
 			if launch := f.launchOf[pod.Node]; launch != nil {
 				launch.Spare = append(launch.Spare, pod)
 			}
-			seats[i] = append(seats[i], pod.Node)
+			room[i] = append(room[i], pod.Node)
 			f.snap.Unbind(pod)
 		}
 	}
-	return seats
+	return room
 }
