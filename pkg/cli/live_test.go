@@ -53,7 +53,7 @@ func create(ctx context.Context, kube client.Client, text string) {
 	}
 }
 
-var _ = Describe("a live cluster", Ordered, func() {
+var _ = Describe("a live cluster", Label("server"), Ordered, func() {
 	var (
 		env        *envtest.Environment
 		kube       client.Client

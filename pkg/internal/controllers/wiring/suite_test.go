@@ -55,7 +55,7 @@ var (
 
 func TestControllers(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "Controllers")
+	RunSpecs(t, "Controllers", Label("server"))
 }
 
 var _ = BeforeSuite(func() {

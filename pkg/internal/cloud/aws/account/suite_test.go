@@ -34,9 +34,12 @@ func TestAccount(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyPollingInterval(time.Second)
 	suite, reporter := GinkgoConfiguration()
-	suite.LabelFilter = lo.CoalesceOrEmpty(target, "simulated")
+	if suite.LabelFilter != "" {
+		suite.LabelFilter = "(" + suite.LabelFilter + ") && "
+	}
+	suite.LabelFilter += lo.CoalesceOrEmpty(target, "simulated")
 	suite.GracePeriod = patience // This is how long each cleanup gets after Ctrl-C.
-	RunSpecs(t, "account", suite, reporter)
+	RunSpecs(t, "account", Label("server"), suite, reporter)
 }
 
 // loopbackSettings point the SDK at a local server, and away from the user's account.

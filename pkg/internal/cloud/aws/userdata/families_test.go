@@ -72,14 +72,14 @@ var _ = Describe("AL2", func() {
 		return strings.Split(strings.TrimSuffix(string(output), "\x00"), "\x00")
 	}
 
-	It("hands the bootstrap script every setting, and awkward text unchanged", func() {
+	It("hands the bootstrap script every setting, and awkward text unchanged", Label("server"), func() {
 		Expect(arguments(withEverySetting(classOf("AL2", "")), named(awkward))).To(Equal([]string{
 			awkward, "--apiserver-endpoint", "https://api.example", "--b64-cluster-ca", "Q0E=", "--dns-cluster-ip", "10.0.0.2",
 			"--local-disks", "raid0", "--use-max-pods", "false", "--kubelet-extra-args", strings.Replace(everyFlag, "<9%", "<9%,nodefs.inodesFree<5%", 1),
 		}))
 	})
 
-	DescribeTable("derives the DNS server from the service range", func(services, want string) {
+	DescribeTable("derives the DNS server from the service range", Label("server"), func(services, want string) {
 		Expect(strings.Join(arguments(classOf("AL2", ""), cluster.Info{Name: "demo", ServiceCIDR: services}), " ")).To(ContainSubstring(want))
 	},
 		Entry(nil, "192.168.4.0/22", "--dns-cluster-ip 192.168.4.10 --use-max-pods"),

@@ -42,7 +42,7 @@ var (
 
 func TestPolicySource(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "Policy source")
+	RunSpecs(t, "Policy source", Label("server"))
 }
 
 var _ = BeforeSuite(func() {
