@@ -83,15 +83,22 @@ func Decode(r io.Reader) ([]*unstructured.Unstructured, error) {
 }
 
 // Apply creates or updates objects by server-side apply. Those that others may
-// need come first, and one without a namespace goes to "default".
+// need come first, and one without a namespace goes to "default". Once it has
+// returned, Observe knows of the workloads among them.
 func (s *Sandbox) Apply(ctx context.Context, objects ...*unstructured.Unstructured) error {
 	rank := func(object *unstructured.Unstructured) int {
 		return slices.Index([]string{"DaemonSet", "NodePool", "EC2NodeClass", "RuntimeClass", "PriorityClass", "Namespace"}, object.GetKind())
 	}
 	ordered := slices.SortedStableFunc(slices.Values(objects), func(a, b *unstructured.Unstructured) int { return rank(b) - rank(a) })
-	for _, object := range ordered {
-		if err := s.apply(ctx, object.DeepCopy()); err != nil {
+	for i, object := range ordered {
+		ordered[i] = object.DeepCopy()
+		if err := s.apply(ctx, ordered[i]); err != nil {
 			return fmt.Errorf("applying %s %q: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	for _, object := range ordered {
+		if err := s.awaitObserved(ctx, object); err != nil {
+			return fmt.Errorf("waiting to observe %s %q: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
 	return nil

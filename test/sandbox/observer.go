@@ -5,9 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
@@ -48,6 +56,25 @@ func (s *Sandbox) startObserver(ctx context.Context) error {
 		return fmt.Errorf("watching NodeClaims: %w", ctx.Err())
 	}
 	return nil
+}
+
+// awaitObserved waits until the watches show a workload as it was applied, or it is gone.
+func (s *Sandbox) awaitObserved(ctx context.Context, applied *unstructured.Unstructured) error {
+	typed, _ := s.Client.Scheme().New(applied.GroupVersionKind()) // An unknown kind gives nil.
+	switch typed.(type) {
+	case *corev1.Pod, *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *appsv1.DaemonSet, *batchv1.Job:
+	default:
+		return nil
+	}
+	seen, key := typed.(client.Object), client.ObjectKeyFromObject(applied)
+	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		err := s.observer.Get(ctx, key, seen)
+		if apierrors.IsNotFound(err) {
+			err = s.Client.Get(ctx, key, applied.DeepCopy())
+			return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
+		}
+		return seen.GetGeneration() >= applied.GetGeneration(), err
+	})
 }
 
 func (o *observer) recordPlaces(object any) {

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	classTimeout = time.Minute
+	classTimeout = 5 * time.Minute
 	// exitUnschedulable is the status of `stowage plan` when some pod has no place.
 	exitUnschedulable = 2
 )

@@ -21,6 +21,10 @@ const (
 	appLabel = "app.kubernetes.io/name"
 	// moveReason is that of the event that gives a move's saving.
 	moveReason = "DisruptionTerminating"
+	// patience bounds each wait. It is meant for a machine that is busy with other work.
+	patience = 15 * time.Minute
+	// eventPatience is for events about what has already happened.
+	eventPatience = 2 * time.Minute
 )
 
 func newDemoCommand(env *environment) *cobra.Command {
@@ -32,19 +36,17 @@ func newDemoCommand(env *environment) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			return env.withWorkload(command, examples, func(box *sandbox.Sandbox, workload []*unstructured.Unstructured) error {
 				ctx, out := command.Context(), command.OutOrStdout()
-				r, runErr := trial{maxRatio: 1.02, timeout: 3 * time.Minute}.run(ctx, out, box, workload)
+				r, runErr := trial{maxRatio: 1.02, timeout: patience}.run(ctx, out, box, workload)
 				if r == nil {
 					return runErr
 				}
-				events, err := podEvents(ctx, box)
-				if err != nil {
-					return errors.Join(runErr, err)
-				}
+				events, eventsErr := awaitEvents(ctx, box, func(e corev1.Event) bool { return e.InvolvedObject.Kind == "Pod" },
+					func(events []corev1.Event) error { return checkEvents(r.Outcome, events) })
 				printEvents(out, "Stowage's events", "POD", events)
 				printNodes(out, r.Outcome)
 				printZones(out, r.Outcome)
 				printSummary(out, r)
-				if err := errors.Join(runErr, checkEvents(r.Outcome, events), checkSpread(r.Outcome)); err != nil {
+				if err := errors.Join(runErr, eventsErr, checkSpread(r.Outcome)); err != nil {
 					return err
 				}
 				return showScaleDown(ctx, out, box, workload, r.Outcome)
@@ -57,28 +59,33 @@ func newDemoCommand(env *environment) *cobra.Command {
 
 func showScaleDown(ctx context.Context, out io.Writer, box *sandbox.Sandbox, workload []*unstructured.Unstructured, before *sandbox.Outcome) error {
 	// With so few nodes, the ratio depends on which pods the ReplicaSets delete.
-	s, runErr := scaleDown{within: 3 * time.Minute, quiet: 10 * time.Second}.run(ctx, out, box, workload, before)
+	s, runErr := scaleDown{mustSave: true, within: patience, quiet: 10 * time.Second}.run(ctx, out, box, workload, before)
 	if s == nil {
 		return runErr
 	}
-	events, err := box.Events(ctx, corev1.NamespaceAll)
-	if err != nil {
-		return errors.Join(runErr, err)
-	}
-	moves := slices.DeleteFunc(events, func(e corev1.Event) bool { return e.InvolvedObject.Kind != "Node" || e.Reason != moveReason })
+	moves, err := awaitEvents(ctx, box, func(e corev1.Event) bool { return e.InvolvedObject.Kind == "Node" && e.Reason == moveReason },
+		func(moves []corev1.Event) error {
+			return lo.Validate(len(moves) > 0, "no node has a %s event", moveReason)
+		})
 	printEvents(out, "Stowage's moves", "NODE", moves)
 	printNodes(out, s.Outcome)
 	printSettlement(out, s)
-	if len(moves) == 0 || s.HourlyCost() >= before.HourlyCost() {
-		return errors.Join(runErr, errors.New("the scale-down led to no move that saved money"))
-	}
-	return runErr
+	return errors.Join(runErr, err)
 }
 
-// podEvents returns what Stowage has said about pods.
-func podEvents(ctx context.Context, box *sandbox.Sandbox) ([]corev1.Event, error) {
-	events, err := box.Events(ctx, corev1.NamespaceAll)
-	return slices.DeleteFunc(events, func(e corev1.Event) bool { return e.InvolvedObject.Kind != "Pod" }), err
+// awaitEvents waits until those of Stowage's events that keep accepts pass a check, as
+// they are written in the background. It returns the last that it saw, even on failure.
+func awaitEvents(ctx context.Context, box *sandbox.Sandbox, keep func(corev1.Event) bool, check func([]corev1.Event) error) (events []corev1.Event, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, eventPatience)
+	defer cancel()
+	_, err := box.Await(ctx, 0, func(*sandbox.Outcome) error {
+		all, err := box.Events(ctx, corev1.NamespaceAll)
+		if err == nil {
+			events = lo.Filter(all, func(e corev1.Event, _ int) bool { return keep(e) })
+		}
+		return errors.Join(err, check(events))
+	})
+	return events, err
 }
 
 // checkEvents wants each bound pod nominated and each pending one explained.

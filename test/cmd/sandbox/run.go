@@ -88,7 +88,7 @@ func (t trial) run(ctx context.Context, out io.Writer, box *sandbox.Sandbox, wor
 		if err := box.Apply(ctx, paused...); err != nil || t.controllerFirst {
 			return err
 		}
-		_, err := box.Await(ctx, time.Second, (*sandbox.Outcome).PodsExist)
+		_, err := box.Await(ctx, 0, (*sandbox.Outcome).PodsExist)
 		return err
 	}
 	first, second := apply, startController

@@ -20,7 +20,9 @@ const progressInterval = 10 * time.Second
 // scaleDown halves a workload that a trial has provisioned, and follows the
 // consolidation.
 type scaleDown struct {
-	maxRatio      float64
+	maxRatio float64
+	// mustSave wants the cluster to cost less than before.
+	mustSave      bool
 	within, quiet time.Duration
 }
 
@@ -143,11 +145,15 @@ func (s *settlement) update(o *sandbox.Outcome, seen watcher.Report, age time.Du
 // verdict reports whether the outcome is decided. A cluster that rests at too high
 // a cost still has until the deadline.
 func (s scaleDown) verdict(state *settlement) (done bool, err error) {
+	tooCostly := state.checkCost(s.maxRatio)
+	if s.mustSave && state.HourlyCost() >= state.before.HourlyCost() {
+		tooCostly = errors.New("the scale-down led to no move that saved money")
+	}
 	switch {
 	case state.elapsed > s.within:
 		return true, fmt.Errorf("the cluster had not settled %s after the scale-down: %w", state.elapsed.Round(time.Second), state.unsettled)
-	case state.checkCost(s.maxRatio) != nil:
-		return state.elapsed+state.stillFor > s.within, state.checkCost(s.maxRatio)
+	case tooCostly != nil:
+		return state.elapsed+state.stillFor > s.within, tooCostly
 	default:
 		return state.unsettled == nil && state.stillFor >= s.quiet, nil
 	}
