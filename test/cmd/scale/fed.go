@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -35,10 +34,13 @@ func launchModels(ctx context.Context, box *sandbox.Sandbox) ([]sandbox.Machine,
 	defer controller.Stop()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	// The quiet time lets each claim get its tags and conditions.
-	outcome, err := box.Await(ctx, 15*time.Second, func(o *sandbox.Outcome) error {
+	if _, err := box.Await(ctx, 0, func(o *sandbox.Outcome) error {
 		return errors.Join(o.Settled(0), lo.Validate(len(o.Machines) == seedNodes, "%d nodes are up", len(o.Machines)))
-	})
+	}); err != nil {
+		return nil, nil, err
+	}
+	// Each claim needs its tags and conditions now, as a copy cannot be written to.
+	outcome, err := awaitRest(ctx, box, controller, func() []string { return nil })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -81,7 +83,7 @@ func (c *fed) prepare(ctx context.Context, box *sandbox.Sandbox) (feed.Objects, 
 }
 
 func (c *fed) await(context.Context, *sandbox.Sandbox) (figures, error) {
-	return figures{nodes: c.size + seedNodes, least: c.size + seedNodes, pods: c.size*podsPerNode + seedNodes*(1+daemonsPerNode)}, nil
+	return figures{nodes: c.size, least: c.size + seedNodes, pods: c.size * podsPerNode}, nil
 }
 
 func all[T runtime.Object](objects []T) func(func(runtime.Object) bool) {

@@ -35,7 +35,7 @@ func main() {
 	var s settings
 	pflag.StringVar(&s.binary, "binary", "bin/stowage", "path of the stowage binary")
 	pflag.StringVar(&s.logs, "logs", ".sandbox", "directory under which each run gets a directory for its logs")
-	pflag.DurationVar(&s.idle, "idle", 5*time.Minute, "how long to watch the idle cluster")
+	pflag.DurationVar(&s.idle, "idle", 5*time.Minute, "the least time for which to watch the idle cluster")
 	pflag.IntSliceVar(&s.fed, "nodes", []int{500, 5000}, "the sizes of the fed clusters, at 30 pods a node; 0 for none")
 	pflag.IntSliceVar(&s.real, "real-nodes", []int{50, 500}, "the sizes of the clusters that the sandbox really runs, at 22 pods a node; 0 for none")
 	pflag.Parse()

@@ -4,26 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/test/sandbox"
 	"github.com/stowage-sh/stowage/test/sandbox/feed"
 )
 
-const (
-	patience = 5 * time.Minute
-	// warmUp lets each controller look at every object once.
-	warmUp         = 45 * time.Second
-	scrapeInterval = 30 * time.Second
-)
+// patience bounds each wait. A large cluster plans disruption only every five minutes.
+const patience = 30 * time.Minute
 
 // figures are what one size measured.
 type figures struct {
@@ -32,7 +25,7 @@ type figures struct {
 	least int
 	// scaleUp is the time that a real cluster took to run its pods.
 	scaleUp time.Duration
-	// startCPU is spent from the start to the end of the warm-up.
+	// startCPU is spent from the start until the cluster is at rest.
 	startCPU time.Duration
 	// idleCPU is a share of one core.
 	idleCPU    float64
@@ -46,7 +39,7 @@ type figures struct {
 type subject interface {
 	// prepare runs before the controller starts, and returns what to add to its watches.
 	prepare(ctx context.Context, box *sandbox.Sandbox) (feed.Objects, error)
-	// await returns the cluster's size once the controller has nothing left to launch.
+	// await returns once every pod runs. The nodes and pods in its figures are the fed ones.
 	await(ctx context.Context, box *sandbox.Sandbox) (figures, error)
 }
 
@@ -91,12 +84,19 @@ func measure(ctx context.Context, s settings, cluster subject) (f figures, err e
 	if f, err = cluster.await(ctx, box); err != nil {
 		return f, err
 	}
-	if f.startCPU, err = rest(ctx, controller, process, warmUp, f.least); err != nil {
+	outcome, err := awaitRest(ctx, box, controller, proxy.Writes)
+	if err != nil {
 		return f, err
 	}
-	proxy.Writes()
+	f.nodes, f.pods = f.nodes+lo.CountBy(outcome.Machines, sandbox.Machine.Open), f.pods+len(outcome.Pods)+outcome.DaemonSetPodsReady
+	if f.startCPU, err = cpuTime(process); err != nil {
+		return f, err
+	}
 	began := time.Now()
-	busy, err := rest(ctx, controller, process, s.idle, f.least)
+	if err := watchIdle(ctx, controller, s.idle, f.least); err != nil {
+		return f, err
+	}
+	busy, err := cpuTime(process)
 	if err != nil {
 		return f, err
 	}
@@ -109,31 +109,7 @@ func measure(ctx context.Context, s settings, cluster subject) (f figures, err e
 	return f, err
 }
 
-// rest waits for a span while it scrapes as Prometheus would, and returns all the CPU
-// time that the controller has used. The controller must see that many nodes.
-func rest(ctx context.Context, controller *sandbox.Controller, process procfs.Proc, span time.Duration, nodes int) (time.Duration, error) {
-	for ; span > 0; span -= scrapeInterval {
-		if err := sleep(ctx, min(span, scrapeInterval)); err != nil {
-			return 0, err
-		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, controller.MetricsURL, nil)
-		if err != nil {
-			return 0, err
-		}
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return 0, err
-		}
-		text, err := io.ReadAll(response.Body)
-		if err = errors.Join(err, response.Body.Close()); err != nil {
-			return 0, err
-		}
-		_, count, _ := strings.Cut(string(text), "\nkarpenter_cluster_state_node_count ")
-		count, _, _ = strings.Cut(count, "\n")
-		if seen, _ := strconv.Atoi(count); seen < nodes {
-			return 0, fmt.Errorf("the controller's metrics show %q nodes, and not %d", count, nodes)
-		}
-	}
+func cpuTime(process procfs.Proc) (time.Duration, error) {
 	stat, err := process.Stat()
 	return time.Duration(stat.CPUTime() * float64(time.Second)), err
 }

@@ -21,8 +21,6 @@ const (
 	// podsPerWave is what a control plane that shares two cores with its nodes can start
 	// without missing their heartbeats.
 	podsPerWave = 1000
-	// waveQuiet shows that a wave is over, and finalQuiet that consolidation is.
-	waveQuiet, finalQuiet = time.Second, 20 * time.Second
 )
 
 // running is a cluster that the controller builds in the sandbox, wave by wave, for pods
@@ -41,31 +39,26 @@ func (r running) await(ctx context.Context, box *sandbox.Sandbox) (figures, erro
 		if pods += s.replicas; pods/podsPerWave == before/podsPerWave && i < len(services)-1 {
 			continue
 		}
-		if _, err := settle(ctx, box, waveQuiet, pods); err != nil {
+		if err := awaitPods(ctx, box, pods); err != nil {
 			return figures{}, err
 		}
 		fmt.Printf("%d pods run after %.0f s\n", pods, time.Since(began).Seconds())
 	}
-	took := time.Since(began)
-	outcome, err := settle(ctx, box, finalQuiet, pods)
-	if err != nil {
-		return figures{}, err
-	}
-	return figures{nodes: len(outcome.Machines), least: r.size, pods: len(outcome.Pods) + outcome.DaemonSetPodsReady, scaleUp: took}, nil
+	return figures{least: r.size, scaleUp: time.Since(began)}, nil
 }
 
-func settle(ctx context.Context, box *sandbox.Sandbox, quiet time.Duration, pods int) (*sandbox.Outcome, error) {
+func awaitPods(ctx context.Context, box *sandbox.Sandbox, pods int) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	outcome, err := box.Await(ctx, quiet, func(o *sandbox.Outcome) error {
+	_, err := box.Await(ctx, 0, func(o *sandbox.Outcome) error {
 		// Looking at every pod is costly, and takes the control plane's cores.
 		time.Sleep(time.Second)
-		return errors.Join(o.Settled(0), lo.Validate(len(o.Pods) >= pods, "%d of %d pods exist", len(o.Pods), pods))
+		return errors.Join(o.Settled(0), lo.Validate(len(o.Pods) >= seedNodes+pods, "%d of %d pods exist", len(o.Pods), seedNodes+pods))
 	})
 	if err != nil {
-		return nil, fmt.Errorf("the cluster did not settle: %w", err)
+		return fmt.Errorf("the cluster did not settle: %w", err)
 	}
-	return outcome, nil
+	return nil
 }
 
 func (s service) create(ctx context.Context, box *sandbox.Sandbox) error {
