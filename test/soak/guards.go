@@ -24,12 +24,12 @@ type guard struct {
 
 var guards = map[string]guard{
 	"budget": {
-		file: "pkg/internal/planner/budget/admission.go",
+		file: "pkg/internal/planner/budget/ledger.go",
 		code: "max(0, allowed-account.spent)", without: "max(allowed, 1000)",
 		symptom: "where its budget allowed",
 	},
 	"do-not-disrupt": {
-		file: "pkg/internal/planner/budget/admission.go",
+		file: "pkg/internal/planner/budget/ledger.go",
 		code: `return value == "true"`, without: "return false",
 		symptom: "despite karpenter.sh/do-not-disrupt",
 	},
@@ -49,12 +49,13 @@ func (g guard) removedFrom(root string) (string, error) {
 	return strings.Replace(string(source), g.code, g.without, 1), err
 }
 
-// build compiles a controller without the guard into dir. No source file changes.
-func (g guard) build(ctx context.Context, dir string) (binary string, err error) {
+// build compiles a package of the repository at root without the guard, into dir. No
+// source file changes.
+func (g guard) build(ctx context.Context, root, pkg, dir string) (binary string, err error) {
 	if dir, err = filepath.Abs(dir); err != nil {
 		return "", err
 	}
-	source, err := g.removedFrom(".")
+	source, err := g.removedFrom(root)
 	if err != nil {
 		return "", err
 	}
@@ -64,8 +65,10 @@ func (g guard) build(ctx context.Context, dir string) (binary string, err error)
 	if err := errors.Join(err, os.WriteFile(sourcePath, []byte(source), 0o600), os.WriteFile(overlayPath, overlay, 0o600)); err != nil {
 		return "", err
 	}
-	if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlayPath, "-o", binary, "./cmd/stowage").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the controller: %w: %s", err, output)
+	command := exec.CommandContext(ctx, "go", "build", "-overlay", overlayPath, "-o", binary, pkg)
+	command.Dir = root
+	if output, err := command.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s without the guard: %w: %s", pkg, err, output)
 	}
 	return binary, nil
 }
@@ -76,7 +79,7 @@ func soakWithout(ctx context.Context, s settings) (err error) {
 	if !known {
 		return fmt.Errorf("--without must be one of %v", slices.Sorted(maps.Keys(guards)))
 	}
-	if s.binary, err = g.build(ctx, s.logs); err != nil {
+	if s.binary, err = g.build(ctx, ".", "./cmd/stowage", s.logs); err != nil {
 		return err
 	}
 	defer func() { _ = os.Remove(s.binary) }()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"path"
 	"testing"
 	"time"
 
@@ -39,5 +40,11 @@ var _ = Describe("a schedule", func() {
 var _ = It("finds each guard that it is to remove", func() {
 	for name, g := range guards {
 		Expect(g.removedFrom("../..")).To(ContainSubstring(g.without), name)
+	}
+})
+
+var _ = It("can compile each guard's package without it", Label("server"), func(ctx SpecContext) {
+	for name, g := range guards {
+		Expect(g.build(ctx, "../..", "./"+path.Dir(g.file), GinkgoT().TempDir())).Error().NotTo(HaveOccurred(), name)
 	}
 })

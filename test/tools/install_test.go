@@ -1,4 +1,3 @@
-// Package tools_test runs tools/install.sh against a release server on loopback.
 package tools_test
 
 import (
@@ -57,7 +56,7 @@ func tarball(member string) string {
 	return buffer.String()
 }
 
-var _ = Describe("install.sh", func() {
+var _ = Describe("install.sh", Label("server"), func() {
 	var (
 		dir, onPath string
 		files       map[string]string

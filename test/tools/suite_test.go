@@ -1,3 +1,4 @@
+// Package tools_test checks the build files, and runs tools/install.sh against a release server on loopback.
 package tools_test
 
 import (
@@ -9,5 +10,5 @@ import (
 
 func TestTools(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "Tool installation", Label("server"))
+	RunSpecs(t, "Tools")
 }
