@@ -21,15 +21,24 @@ test-suites:
 	nice go test -race -p 3 -timeout 20m $$(go list ./... | grep -v /test/e2e)
 
 test-short-e2e:
-	STOWAGE_BINARY=$(CURDIR)/bin/stowage go test -race -count=1 -timeout 20m ./test/e2e/... -ginkgo.label-filter '!long'
+	STOWAGE_BINARY=$(CURDIR)/bin/stowage go test -race -count=1 -timeout 20m ./test/e2e/... -ginkgo.label-filter '!long && !upgrade'
 
+# A package whose tests do not use Ginkgo would refuse its flag.
 .PHONY: test-unit
 test-unit: ## Run the specs that need no server or other program
-	go test -vet=off ./... -ginkgo.label-filter '!server'
+	@tested=$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./...) || exit; \
+	plain=$$(echo "$$tested" | awk '!/onsi.ginkgo/ { print $$1 }'); status=0; \
+	go test -vet=off $$(echo "$$tested" | awk '/onsi.ginkgo/ { print $$1 }') -ginkgo.label-filter '!server' || status=1; \
+	[ -z "$$plain" ] || go test -vet=off $$plain || status=1; \
+	exit $$status
 
 .PHONY: e2e
 e2e: build tools ## Run the long end-to-end specs
 	STOWAGE_BINARY=$(CURDIR)/bin/stowage go test -race -count=1 -timeout 60m ./test/e2e/... -ginkgo.label-filter long
+
+.PHONY: test-upgrade
+test-upgrade: build tools ## Replace the last release's controller with this one while it is at work
+	STOWAGE_BINARY=$(CURDIR)/bin/stowage go test -count=1 -timeout 60m -v ./test/e2e -ginkgo.label-filter upgrade -ginkgo.v -ginkgo.silence-skips
 
 # A cache shared with another checkout reports that one's paths, which no exclusion matches.
 .PHONY: lint

@@ -3,6 +3,8 @@ on:
   pull_request:
   push:
     branches: [main]
+  schedule:
+    - cron: "17 3 * * 1"
   workflow_call:
 permissions:
   contents: read
@@ -14,8 +16,6 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-          # `make test-upgrade` builds the last release from its commit.
-          fetch-depth: 0
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
@@ -34,3 +34,17 @@ jobs:
         with:
           go-version-file: go.mod
       - run: make e2e
+  upgrade:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+          # The last release is built from its commit.
+          fetch-depth: 0
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: make test-upgrade

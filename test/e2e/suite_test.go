@@ -36,7 +36,9 @@ const (
 var (
 	box        *sandbox.Sandbox
 	controller *sandbox.Controller
-	failed     bool
+	// built is the path of the binary under test.
+	built  string
+	failed bool
 )
 
 func TestE2E(t *testing.T) {
@@ -61,9 +63,10 @@ var _ = BeforeSuite(func(ctx context.Context) {
 		Expect(os.RemoveAll(dir)).To(Succeed())
 	})
 
+	built = binary(ctx)
 	box, err = sandbox.Start(ctx, sandbox.Options{
 		Dir:    dir,
-		Binary: binary(ctx),
+		Binary: built,
 		Chart:  filepath.Join(root, "charts/stowage"),
 		ChartValues: []string{
 			"settings.batchIdleDuration=500ms", "deschedulerPolicy.evictionFailureEventNotification=true",

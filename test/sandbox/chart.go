@@ -79,6 +79,16 @@ func output(command *exec.Cmd) ([]byte, error) {
 	return stdout, err
 }
 
+// UseRelease applies another version's chart with the same values, its CRDs included.
+// Controllers that start afterwards run that version's binary.
+func (s *Sandbox) UseRelease(ctx context.Context, binary, chart string) (err error) {
+	s.options.Binary, s.options.Chart = binary, chart
+	if s.release, err = renderChart(ctx, s.options); err != nil {
+		return err
+	}
+	return s.installChart(ctx)
+}
+
 func (s *Sandbox) installChart(ctx context.Context) error {
 	if err := s.Apply(ctx, s.release.objects...); err != nil {
 		return err

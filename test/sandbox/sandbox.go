@@ -38,7 +38,7 @@ import (
 const DefaultClusterName = "sandbox"
 
 const (
-	startTimeout = 2 * time.Minute
+	startTimeout = 5 * time.Minute
 	clusterDNS   = "10.96.0.10"
 )
 
@@ -130,6 +130,12 @@ func (s *Sandbox) Dir() string { return s.options.Dir }
 // TaintNewNodes makes a pool's nodes register with taints that it does not declare.
 func (s *Sandbox) TaintNewNodes(pool string, taints ...corev1.Taint) {
 	s.fleet.TaintNewNodes(pool, taints...)
+}
+
+// HoldBoots lets a pool's next few instances boot as usual, and keeps those after them
+// from becoming ready until release is called.
+func (s *Sandbox) HoldBoots(pool string, spared int) (release func()) {
+	return s.fleet.HoldBoots(pool, spared)
 }
 
 // Err reports each program that has ended by itself, each instance whose user data

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +60,15 @@ type Fleet struct {
 	bootErrors []error
 	// strayTaints are keyed by pool.
 	strayTaints map[string][]corev1.Taint
+	// holds are keyed by pool.
+	holds map[string]*bootHold
+}
+
+// bootHold keeps a pool's new nodes from becoming ready.
+type bootHold struct {
+	// spared is how many more instances boot as usual.
+	spared   int
+	released atomic.Bool
 }
 
 // NewFleet returns a Fleet that does nothing until it is run.
@@ -76,7 +86,7 @@ func NewFleet(options Options) (*Fleet, error) {
 	f := &Fleet{
 		options:  options,
 		client:   client,
-		machines: map[string]*machine{}, strayTaints: map[string][]corev1.Taint{},
+		machines: map[string]*machine{}, strayTaints: map[string][]corev1.Taint{}, holds: map[string]*bootHold{},
 		nodes: coreinformers.NewNodeInformer(client, 0, nil),
 		pods: coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, byNode, func(list *metav1.ListOptions) {
 			list.FieldSelector = "spec.nodeName!="
@@ -122,6 +132,16 @@ func (f *Fleet) TaintNewNodes(pool string, taints ...corev1.Taint) {
 	f.strayTaints[pool] = taints
 }
 
+// HoldBoots lets a pool's next few instances boot as usual. Those after them register,
+// but do not become ready until release is called.
+func (f *Fleet) HoldBoots(pool string, spared int) (release func()) {
+	hold := &bootHold{spared: spared}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.holds[pool] = hold
+	return func() { hold.released.Store(true) }
+}
+
 func (f *Fleet) followInstances() {
 	instances := f.options.Cloud.Instances()
 	f.mu.Lock()
@@ -137,7 +157,13 @@ func (f *Fleet) followInstances() {
 				f.recordBootError(instance, err)
 				continue
 			}
-			m.node.Spec.Taints = append(m.node.Spec.Taints, f.strayTaints[instance.Tags["karpenter.sh/nodepool"]]...)
+			pool := instance.Tags["karpenter.sh/nodepool"]
+			m.node.Spec.Taints = append(m.node.Spec.Taints, f.strayTaints[pool]...)
+			if hold := f.holds[pool]; hold != nil && hold.spared > 0 {
+				hold.spared--
+			} else {
+				m.hold = hold
+			}
 			f.nodeQueue.Add(name)
 		case m != nil && !instance.Alive() && !m.stopped.Swap(true):
 			f.options.Log.Info("kubelet stopped", "node", name)

@@ -32,6 +32,8 @@ type machine struct {
 	// gpus is what a device plugin would find.
 	gpus                int64
 	registerAt, readyAt time.Time
+	// hold is nil for a machine that boots by the clock alone.
+	hold *bootHold
 
 	booted, stopped atomic.Bool
 

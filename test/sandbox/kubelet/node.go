@@ -53,6 +53,10 @@ func (f *Fleet) syncNode(ctx context.Context, name string) error {
 		f.nodeQueue.AddAfter(name, left)
 		return nil
 	}
+	if m.hold != nil && !m.hold.released.Load() {
+		f.nodeQueue.AddAfter(name, instancePollInterval)
+		return nil
+	}
 	if err := f.reportStatus(ctx, m, node); err != nil {
 		return err
 	}
