@@ -3,6 +3,7 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,8 +12,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,7 +25,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
+	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/controllers/ec2nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/wiring"
@@ -80,7 +89,7 @@ func (o *Operator) Run(ctx context.Context) error {
 	if err := mgr.Add(manager.RunnableFunc(provider.Start)); err != nil {
 		return err
 	}
-	loop, err := wiring.Add(ctx, mgr, provider, clock.RealClock{}, settings)
+	loop, err := wiring.Add(ctx, mgr, provider, ec2nodeclass.Register(mgr, provider), clock.RealClock{}, settings)
 	if err != nil {
 		return err
 	}
@@ -93,6 +102,13 @@ func (o *Operator) Run(ctx context.Context) error {
 	logger.Info("starting", "version", version.Version, "cluster", settings.ClusterName,
 		"shadowMode", settings.ShadowMode, "pauseDisruption", settings.PauseDisruption, "disruptAdoptedNodes", settings.DisruptAdoptedNodes)
 	return mgr.Start(ctx)
+}
+
+// Scheme returns a scheme with every kind that the controller uses.
+func Scheme() *runtime.Scheme {
+	kinds := runtime.NewScheme()
+	lo.Must0(errors.Join(scheme.AddToScheme(kinds), karpv1.AddToScheme(kinds), karpv1alpha1.AddToScheme(kinds), awsv1.AddToScheme(kinds), autoscalingv1beta1.AddToScheme(kinds)))
+	return kinds
 }
 
 func newManager(settings *options.Options) (manager.Manager, error) {
@@ -117,7 +133,7 @@ func newManager(settings *options.Options) (manager.Manager, error) {
 		}
 	}
 	mgr, err := manager.New(kube, manager.Options{
-		Scheme:                        wiring.Scheme(),
+		Scheme:                        Scheme(),
 		Cache:                         ctrlcache.Options{DefaultTransform: cache.Strip},
 		Metrics:                       serving,
 		HealthProbeBindAddress:        address(settings.HealthProbePort),

@@ -7,29 +7,50 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
+
+// ClassKind is what a provider knows of its node classes without a network.
+type ClassKind interface {
+	drift.ClassKind
+
+	// NewClass returns an empty class.
+	NewClass() model.NodeClass
+	// Conditions returns a class's conditions for changing.
+	Conditions(model.NodeClass) *[]metav1.Condition
+	// SelectedSubnets returns the subnets in a class's status.
+	SelectedSubnets(model.NodeClass) []Subnet
+	// LaunchAnnotations returns what a claim is to record of the class that launches it.
+	LaunchAnnotations(model.NodeClass) map[string]string
+	// TaggedAnnotations returns the keys, at least one, that are "true" on a claim once
+	// TagRegistered has succeeded. The first alone is read.
+	TaggedAnnotations() []string
+}
+
+// Subnet is a network that a class launches into.
+type Subnet struct{ ID, Zone, ZoneID string }
 
 // Provider launches and ends instances. It is safe for concurrent use, and it
 // only ever lists or touches instances that are tagged as this cluster's. Given the
 // ID of any other, it returns ErrNotOwned.
 type Provider interface {
-	// ResolveClass looks up what the class selects, creates its instance profile
-	// if it needs one, and writes the results and their conditions into
-	// class.Status. A failed lookup keeps the previous result and is returned.
-	ResolveClass(ctx context.Context, class *awsv1.EC2NodeClass) error
-	// ReleaseClass deletes what was created for a class that no claim uses.
-	ReleaseClass(ctx context.Context, class *awsv1.EC2NodeClass) error
+	ClassKind
+
+	// Preview returns a copy of a class with the status, Ready included, that Stowage
+	// would give it. If a lookup fails, it returns the copy along with the error.
+	Preview(ctx context.Context, class model.NodeClass) (model.NodeClass, error)
 	// InstanceTypes returns what a resolved class can launch. Offerings that
 	// failed recently are marked unavailable. It answers from memory once warm.
-	InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error)
+	InstanceTypes(ctx context.Context, class model.NodeClass) ([]*catalog.InstanceType, error)
 	// Subnets returns, from memory, the free addresses of a resolved class's subnets.
 	// It returns nil unless it has a recent count of them all.
-	Subnets(class *awsv1.EC2NodeClass) []catalog.Subnet
+	Subnets(class model.NodeClass) []catalog.Subnet
 
 	// Launch starts one instance, or returns the one that an earlier call started
 	// for the same claim. After a *LaunchError no instance exists for the token,
@@ -63,7 +84,7 @@ var ErrBusy = errors.New("too many calls are waiting for the cloud's rate limit"
 // LaunchRequest asks for one instance.
 type LaunchRequest struct {
 	Claim *karpv1.NodeClaim
-	Class *awsv1.EC2NodeClass
+	Class model.NodeClass
 	// Offerings are ranked, best first, and share one capacity type.
 	Offerings []plan.Offering
 	// Subnets holds, by zone, the IDs of the subnets that have addresses for the

@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
@@ -29,11 +28,14 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 const (
+	// ClassController names the provider's own controller of its node classes.
+	ClassController = "nodeclass"
 	// VisibilityDelay is how long the cloud may deny knowing a new instance.
 	VisibilityDelay = 5 * time.Minute
 	// PollInterval paces a wait for something that raises no event.
@@ -221,7 +223,12 @@ func (e Env) ReportNotOwned(object client.Object, err error) bool {
 // Seen reports whether the cloud has known a claim's instance, or must have by
 // now. Only then does "not found" mean that the instance is gone.
 func (e Env) Seen(claim *karpv1.NodeClaim) bool {
-	return kube.Reached(claim, karpv1.ConditionInstanceTerminating) || claim.Annotations[awsv1.TaggedAnnotationKey] == "true" || !e.Fresh(claim)
+	return kube.Reached(claim, karpv1.ConditionInstanceTerminating) || e.Tagged(claim) || !e.Fresh(claim)
+}
+
+// Tagged reports whether a claim's instance has the tags that name its Node and claim.
+func (e Env) Tagged(claim *karpv1.NodeClaim) bool {
+	return claim.Annotations[e.Cloud.TaggedAnnotations()[0]] == "true"
 }
 
 // Fresh reports whether a claim's instance may be too new for the cloud to know.
@@ -245,4 +252,23 @@ func (e Env) AdoptHashes(ctx context.Context, stamp drifthash.Stamp, owner metav
 		}
 	}
 	return nil
+}
+
+// ClassFault returns why the class of that name, which may be nil, cannot launch, as a
+// condition's reason and message. Both are empty if it can.
+func (e Env) ClassFault(name string, class model.NodeClass) (reason, message string) {
+	named := fmt.Sprintf("%s %q ", e.State.Cloud.Class.Kind, name)
+	if class == nil {
+		return karpv1.ReasonNodeClassNotFound, named + "does not exist; create it or correct the nodeClassRef"
+	}
+	switch fault, ready := model.ClassFault(class), model.Readiness(class); {
+	case fault == "":
+		return "", ""
+	case class.GetDeletionTimestamp() != nil:
+		return karpv1.ReasonNodeClassTerminating, named + fault
+	case ready.Status == metav1.ConditionFalse:
+		return ready.Reason, named + fault
+	default:
+		return karpv1.ReasonNodeClassReadinessUnknown, named + fault
+	}
 }

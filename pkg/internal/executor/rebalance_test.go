@@ -27,6 +27,7 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
@@ -75,7 +76,7 @@ var _ = Describe("Rebalancing", Label("server"), Ordered, ContinueOnFailure, fun
 		apiClient, core = lo.Must(client.New(config, client.Options{Scheme: kinds})), corev1client.NewForConfigOrDie(config)
 		informers := lo.Must(ctrlcache.New(config, ctrlcache.Options{Scheme: kinds}))
 		clk = clocktesting.NewFakeClock(time.Now())
-		cached = lo.Must(cache.New(ctx, informers, apiClient, nodeclass.Cloud, clk, cache.Gates{}))
+		cached = lo.Must(cache.New(ctx, informers, apiClient, classes.Kind{}, clk, cache.Gates{}))
 		running, stop := context.WithCancel(context.Background())
 		DeferCleanup(stop)
 		go func() { _ = informers.Start(running) }()

@@ -129,6 +129,8 @@ func SetTaint(node *corev1.Node, taint corev1.Taint, wanted bool) {
 }
 
 // Managed reports whether a pool or claim with this reference is Stowage's.
+//
+// Deprecated: use catalog.Cloud.Manages.
 func Managed(ref karpv1.NodeClassReference) bool {
 	return ref.Group == awsv1.Group && ref.Kind == awsv1.EC2NodeClassKind
 }

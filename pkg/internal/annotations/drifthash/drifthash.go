@@ -13,7 +13,6 @@ import (
 	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 )
@@ -25,10 +24,11 @@ const Version = versionPrefix + "v1"
 
 const versionPrefix = "stowage-"
 
-// Stamp is a hash, with the annotations that hold it on an owner and its claims.
-type Stamp struct {
-	hashKey, versionKey, hash string
-}
+// versionSuffix makes the key of a hash's version from the key of the hash.
+const versionSuffix = "-version"
+
+// Stamp is a hash, with the annotation that holds it on an owner and its claims.
+type Stamp struct{ key, hash string }
 
 // OfPool covers the pool's template, apart from its requirements.
 func OfPool(pool *karpv1.NodePool) Stamp {
@@ -39,71 +39,62 @@ func OfPool(pool *karpv1.NodePool) Stamp {
 			*duration = karpv1.Duration(length.String())
 		}
 	}
-	return Stamp{karpv1.NodePoolHashAnnotationKey, karpv1.NodePoolHashVersionAnnotationKey, hash(template)}
+	return Stamp{karpv1.NodePoolHashAnnotationKey, hash(template)}
 }
 
-// OfClass covers the class's spec, apart from the selectors whose results are
-// compared with the instance itself.
-func OfClass(class *awsv1.EC2NodeClass) Stamp {
-	spec := class.Spec
-	family := string(spec.AMIFamily)
-	if family == "" && len(spec.AMISelectorTerms) > 0 {
-		family, _, _ = strings.Cut(spec.AMISelectorTerms[0].Alias, "@")
-	}
-	spec.AMIFamily = awsv1.AMIFamily(strings.ToLower(family))
-	spec.SubnetSelectorTerms, spec.SecurityGroupSelectorTerms, spec.AMISelectorTerms = nil, nil, nil
-	spec.CapacityReservationSelectorTerms, spec.IPPrefixCount = nil, nil
-	return Stamp{awsv1.NodeClassHashAnnotationKey, awsv1.NodeClassHashVersionAnnotationKey, hash(spec)}
-}
+// OfClass covers what a provider takes of the spec of a class of that group and kind.
+func OfClass(group, kind string, spec any) Stamp { return Stamp{classKey(group, kind), hash(spec)} }
+
+func classKey(group, kind string) string { return group + "/" + strings.ToLower(kind) + "-hash" }
 
 // PoolChanged reports whether a claim was made from another template than its
 // pool's present one.
 func PoolChanged(claim *karpv1.NodeClaim, pool *karpv1.NodePool) bool {
-	return differ(claim, pool, karpv1.NodePoolHashAnnotationKey, karpv1.NodePoolHashVersionAnnotationKey) && !OfPool(pool).on(claim)
+	return differ(claim, pool, karpv1.NodePoolHashAnnotationKey) && !OfPool(pool).On(claim)
 }
 
-// ClassChanged is PoolChanged for a class's spec.
-func ClassChanged(claim *karpv1.NodeClaim, class *awsv1.EC2NodeClass) bool {
-	return differ(claim, class, awsv1.NodeClassHashAnnotationKey, awsv1.NodeClassHashVersionAnnotationKey) && !OfClass(class).on(claim)
+// ClassChanged is PoolChanged for the spec of a claim's class.
+func ClassChanged[C metav1.Object](claim *karpv1.NodeClaim, class C, stamp func(C) Stamp) bool {
+	return differ(claim, class, classKey(claim.Spec.NodeClassRef.Group, claim.Spec.NodeClassRef.Kind)) && !stamp(class).On(claim)
 }
 
 // differ is Karpenter's rule: all four annotations, equal versions, unequal hashes.
-func differ(claim, owner metav1.Object, hashKey, versionKey string) bool {
-	own, owners := claim.GetAnnotations(), owner.GetAnnotations()
-	return own[versionKey] != "" && own[versionKey] == owners[versionKey] && own[hashKey] != "" && owners[hashKey] != "" && own[hashKey] != owners[hashKey]
+func differ(claim, owner metav1.Object, key string) bool {
+	own, owners, versionKey := claim.GetAnnotations(), owner.GetAnnotations(), key+versionSuffix
+	return own[versionKey] != "" && own[versionKey] == owners[versionKey] && own[key] != "" && owners[key] != "" && own[key] != owners[key]
 }
 
-// on reports whether an object bears the stamp. A claim can do so before its owner,
+// On reports whether an object bears the stamp. A claim can do so before its owner,
 // whose annotations follow an edit only after a moment.
-func (s Stamp) on(object metav1.Object) bool {
-	return s.Native(object) && object.GetAnnotations()[s.hashKey] == s.hash
+func (s Stamp) On(object metav1.Object) bool {
+	return s.Native(object) && object.GetAnnotations()[s.key] == s.hash
 }
 
 // Apply writes the stamp on an object.
 func (s Stamp) Apply(object metav1.Object) {
-	object.SetAnnotations(lo.Assign(object.GetAnnotations(), map[string]string{s.hashKey: s.hash, s.versionKey: Version}))
+	object.SetAnnotations(lo.Assign(object.GetAnnotations(), map[string]string{s.key: s.hash, s.key + versionSuffix: Version}))
 }
 
 // Foreign reports whether an object bears a hash of another version.
 func (s Stamp) Foreign(object metav1.Object) bool {
-	version, stamped := object.GetAnnotations()[s.versionKey]
+	version, stamped := object.GetAnnotations()[s.key+versionSuffix]
 	return stamped && version != Version
 }
 
 // Native reports whether an object bears a hash of this version.
 func (s Stamp) Native(object metav1.Object) bool {
-	return object.GetAnnotations()[s.versionKey] == Version
+	return object.GetAnnotations()[s.key+versionSuffix] == Version
 }
 
 // Adopt moves a claim with a foreign hash to this version, keeping the verdict
 // of the old hashes: a claim that differed from its owner still differs. The
 // owner must not have been stamped yet.
 func (s Stamp) Adopt(claim, owner metav1.Object) {
-	if fromKarpenter(claim, s.versionKey) {
+	if fromKarpenter(claim, s.key) {
 		claim.SetAnnotations(lo.Assign(claim.GetAnnotations(), map[string]string{stowage.AdoptedAnnotation: "true"}))
 	}
-	if differ(claim, owner, s.hashKey, s.versionKey) {
-		s.hash = claim.GetAnnotations()[s.hashKey]
+	if differ(claim, owner, s.key) {
+		s.hash = claim.GetAnnotations()[s.key]
 	}
 	s.Apply(claim)
 }
@@ -112,12 +103,12 @@ func (s Stamp) Adopt(claim, owner metav1.Object) {
 // answer is the same before Adopt and after it.
 func Adopted(claim *karpv1.NodeClaim) bool {
 	return claim.Annotations[stowage.AdoptedAnnotation] == "true" ||
-		fromKarpenter(claim, karpv1.NodePoolHashVersionAnnotationKey) || fromKarpenter(claim, awsv1.NodeClassHashVersionAnnotationKey)
+		fromKarpenter(claim, karpv1.NodePoolHashAnnotationKey) || fromKarpenter(claim, classKey(claim.Spec.NodeClassRef.Group, claim.Spec.NodeClassRef.Kind))
 }
 
 // fromKarpenter is false for the hash of any release of Stowage.
-func fromKarpenter(object metav1.Object, versionKey string) bool {
-	version := object.GetAnnotations()[versionKey]
+func fromKarpenter(object metav1.Object, key string) bool {
+	version := object.GetAnnotations()[key+versionSuffix]
 	return version != "" && !strings.HasPrefix(version, versionPrefix)
 }
 

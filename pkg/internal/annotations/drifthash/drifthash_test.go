@@ -9,6 +9,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 )
 
 func ofPool(spec string) drifthash.Stamp {
@@ -20,7 +21,7 @@ func ofPool(spec string) drifthash.Stamp {
 func ofClass(spec string) drifthash.Stamp {
 	var class awsv1.EC2NodeClass
 	Expect(yaml.UnmarshalStrict([]byte(spec), &class.Spec)).To(Succeed())
-	return drifthash.OfClass(&class)
+	return classes.Kind{}.Stamp(&class)
 }
 
 var _ = DescribeTable("two specs hash alike",

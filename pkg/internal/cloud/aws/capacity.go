@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
 )
 
 func (p *Provider) resolvePlacementGroup(ctx context.Context, class *awsv1.EC2NodeClass) error {
@@ -27,7 +27,7 @@ func (p *Provider) resolveReservations(ctx context.Context, class *awsv1.EC2Node
 	}
 	if p.reservations == nil {
 		class.Status.CapacityReservations = nil
-		return &remark{drift.ReservationsDisabled, "spec.capacityReservationSelectorTerms has no effect while the feature gate ReservedCapacity is off"}
+		return &remark{classes.ReservationsDisabled, "spec.capacityReservationSelectorTerms has no effect while the feature gate ReservedCapacity is off"}
 	}
 	group, err := p.groups.Of(ctx, class)
 	if err != nil {

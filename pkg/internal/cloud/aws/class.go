@@ -12,11 +12,13 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/fleet"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/profiles"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 // problem is a definite answer that a condition is false, unlike an error, which
@@ -30,7 +32,15 @@ type remark problem
 
 func (r *remark) Error() string { return r.message }
 
-// ResolveClass implements cloud.Provider. It sets every condition but Ready.
+// Preview implements cloud.Provider.
+func (p *Provider) Preview(ctx context.Context, class model.NodeClass) (model.NodeClass, error) {
+	own := classes.EC2(class).DeepCopy()
+	err := p.ResolveClass(ctx, own)
+	classes.Summarize(own, p.clock.Now())
+	return own, err
+}
+
+// ResolveClass implements ec2nodeclass.Resolver.
 func (p *Provider) ResolveClass(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	return errors.Join(
 		p.record(class, awsv1.ConditionSubnetsReady, p.resolveSubnets(ctx, class)),
@@ -126,7 +136,7 @@ func (p *Provider) validate(ctx context.Context, class *awsv1.EC2NodeClass) erro
 	return err
 }
 
-// ReleaseClass implements cloud.Provider.
+// ReleaseClass implements ec2nodeclass.Resolver.
 func (p *Provider) ReleaseClass(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	p.classes.Forget(class.Name)
 	return errors.Join(p.templates.DeleteClass(ctx, class.Name), p.profiles.Release(ctx, class))

@@ -6,7 +6,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/network"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -29,8 +31,8 @@ func (p *Provider) resolveSubnets(ctx context.Context, class *awsv1.EC2NodeClass
 }
 
 // Subnets implements cloud.Provider. A subnet that EC2 has just called full has no free address.
-func (p *Provider) Subnets(class *awsv1.EC2NodeClass) []catalog.Subnet {
-	counts, view := p.addresses.Of(class.Status.Subnets, p.clock.Now()), p.unavailable.View()
+func (p *Provider) Subnets(class model.NodeClass) []catalog.Subnet {
+	counts, view := p.addresses.Of(classes.EC2(class).Status.Subnets, p.clock.Now()), p.unavailable.View()
 	for i := range counts {
 		if view.SubnetFull(counts[i].ID) {
 			counts[i].Free = 0

@@ -17,8 +17,8 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/fleet"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/images"
@@ -32,6 +32,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -70,6 +71,8 @@ type Options struct {
 
 // Provider launches a cluster's nodes on EC2.
 type Provider struct {
+	classes.Kind
+
 	options     Options
 	config      aws.Config
 	unavailable *unavailable.Ledger
@@ -170,8 +173,8 @@ func (p *Provider) Start(ctx context.Context) error {
 
 // InstanceTypes implements cloud.Provider. The result is sorted by name and must
 // not be changed. It is the same slice for as long as nothing in it changes.
-func (p *Provider) InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error) {
-	return p.classes.InstanceTypes(ctx, class)
+func (p *Provider) InstanceTypes(ctx context.Context, class model.NodeClass) ([]*catalog.InstanceType, error) {
+	return p.classes.InstanceTypes(ctx, classes.EC2(class))
 }
 
 // Launch implements cloud.Provider.

@@ -6,12 +6,11 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -30,31 +29,20 @@ type measurements struct {
 type classMeasurements struct {
 	uid        types.UID
 	generation int64
-	hash       string
+	stamp      drifthash.Stamp
 	// lowest is by instance type.
 	lowest map[string]corev1.ResourceList
 }
 
-// of needs the lock to be held.
-func (m *measurements) of(class *awsv1.EC2NodeClass) *classMeasurements {
+// measurementsOf needs the lock to be held.
+func (s *State) measurementsOf(class model.NodeClass) *classMeasurements {
+	known := s.measured.byClass[class.GetName()]
 	// A caller with an older copy of the class must not erase what is known of the newer.
-	if known := m.byClass[class.Name]; known != nil && known.uid == class.UID && known.generation >= class.Generation {
-		return known
+	if known == nil || known.uid != class.GetUID() || known.generation < class.GetGeneration() {
+		known = &classMeasurements{class.GetUID(), class.GetGeneration(), s.Kind.Stamp(class), map[string]corev1.ResourceList{}}
+		s.measured.byClass[class.GetName()] = known
 	}
-	var stamped metav1.ObjectMeta
-	drifthash.OfClass(class).Apply(&stamped)
-	if m.byClass == nil {
-		m.byClass = map[string]*classMeasurements{}
-	}
-	m.byClass[class.Name] = &classMeasurements{
-		uid: class.UID, generation: class.Generation, hash: stamped.Annotations[awsv1.NodeClassHashAnnotationKey],
-		lowest: map[string]corev1.ResourceList{},
-	}
-	return m.byClass[class.Name]
-}
-
-func (c *classMeasurements) covers(claim *karpv1.NodeClaim) bool {
-	return claim.Annotations[awsv1.NodeClassHashAnnotationKey] == c.hash
+	return known
 }
 
 // Measure takes note of the allocatable of a claim's node, if that is initialised
@@ -66,8 +54,8 @@ func (s *State) Measure(claim *karpv1.NodeClaim, node *corev1.Node) {
 	}
 	s.measured.mu.Lock()
 	defer s.measured.mu.Unlock()
-	known, instanceType := s.measured.of(class), claim.Labels[corev1.LabelInstanceTypeStable]
-	if !known.covers(claim) {
+	known, instanceType := s.measurementsOf(class), claim.Labels[corev1.LabelInstanceTypeStable]
+	if !known.stamp.On(claim) {
 		return
 	}
 	if known.lowest[instanceType] == nil {
@@ -83,10 +71,10 @@ func (s *State) Measure(claim *karpv1.NodeClaim, node *corev1.Node) {
 
 // AsMeasured returns a class's instance types with no more allocatable than their
 // nodes have reported. It changes none of its arguments.
-func (s *State) AsMeasured(class *awsv1.EC2NodeClass, estimated []*catalog.InstanceType) []*catalog.InstanceType {
+func (s *State) AsMeasured(class model.NodeClass, estimated []*catalog.InstanceType) []*catalog.InstanceType {
 	s.measured.mu.Lock()
 	defer s.measured.mu.Unlock()
-	known, corrected := s.measured.of(class), slices.Clone(estimated)
+	known, corrected := s.measurementsOf(class), slices.Clone(estimated)
 	for i, t := range estimated {
 		if allocatable, lowered := capped(t.Allocatable, known.lowest[t.Name]); lowered {
 			corrected[i] = new(*t)
@@ -109,7 +97,7 @@ func (s *State) measureClaims(claims []*karpv1.NodeClaim) {
 	maps.DeleteFunc(s.measured.byClass, func(name string, _ *classMeasurements) bool { return s.Classes.Get(name) == nil })
 	for i, claim := range claims {
 		known := s.measured.byClass[claim.Spec.NodeClassRef.Name]
-		if known == nil || !known.covers(claim) {
+		if known == nil || !known.stamp.On(claim) {
 			continue
 		}
 		if allocatable, lowered := capped(claim.Status.Allocatable, known.lowest[claim.Labels[corev1.LabelInstanceTypeStable]]); lowered {

@@ -1,19 +1,17 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
-	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
@@ -21,8 +19,8 @@ import (
 
 // Catalog says what a class can launch, and where.
 type Catalog interface {
-	InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error)
-	Subnets(class *awsv1.EC2NodeClass) []catalog.Subnet
+	InstanceTypes(ctx context.Context, class model.NodeClass) ([]*catalog.InstanceType, error)
+	Subnets(class model.NodeClass) []catalog.Subnet
 }
 
 // Snapshot returns the cluster for planning. It shows every claim that any
@@ -38,7 +36,7 @@ func (s *State) Snapshot(ctx context.Context, types Catalog) (*model.Cluster, er
 	cluster := &model.Cluster{
 		Cloud:             s.Cloud,
 		Now:               s.clock.Now(),
-		NodeClaims:        slices.DeleteFunc(claims, func(c *karpv1.NodeClaim) bool { return !kube.Managed(c.Spec.NodeClassRef) }),
+		NodeClaims:        slices.DeleteFunc(claims, func(c *karpv1.NodeClaim) bool { return !s.Cloud.Manages(c.Spec.NodeClassRef) }),
 		NodePools:         s.ManagedPools(),
 		InstanceTypes:     map[string][]*catalog.InstanceType{},
 		Subnets:           map[string][]catalog.Subnet{},
@@ -100,23 +98,17 @@ func (s *State) addPods(cluster *model.Cluster, opaque map[string]bool) {
 func (s *State) addInstanceTypes(ctx context.Context, cluster *model.Cluster, source Catalog) {
 	faults := map[string]string{}
 	for _, class := range s.Classes.List() {
-		switch ready := conditions.Current(class, class.Status.Conditions, awsv1.ConditionReady); {
-		case class.DeletionTimestamp != nil:
-			faults[class.Name] = "is being deleted"
-		case ready.Status == metav1.ConditionFalse:
-			faults[class.Name] = fmt.Sprintf("is not ready (%s)", ready.Message)
-		case ready.Status != metav1.ConditionTrue:
-			faults[class.Name] = "is not ready yet"
-		default:
-			types, err := source.InstanceTypes(ctx, class)
-			if err != nil {
-				log.FromContext(ctx).Error(err, "listing instance types", "EC2NodeClass", class.Name)
-				faults[class.Name] = "has instance types that cannot be listed at present; see the controller's log"
-				continue
-			}
-			cluster.InstanceTypes[class.Name] = s.AsMeasured(class, types)
-			cluster.Subnets[class.Name] = source.Subnets(class)
+		name := class.GetName()
+		if faults[name] = model.ClassFault(class); faults[name] != "" {
+			continue
 		}
+		types, err := source.InstanceTypes(ctx, class)
+		if err != nil {
+			log.FromContext(ctx).Error(err, "listing instance types", s.Cloud.Class.Kind, name)
+			faults[name] = "has instance types that cannot be listed at present; see the controller's log"
+			continue
+		}
+		cluster.InstanceTypes[name], cluster.Subnets[name] = s.AsMeasured(class, types), source.Subnets(class)
 	}
 	for _, pool := range cluster.NodePools {
 		class := pool.Spec.Template.Spec.NodeClassRef.Name
@@ -128,10 +120,8 @@ func (s *State) addInstanceTypes(ctx context.Context, cluster *model.Cluster, so
 			cluster.UnusablePools[pool.Name] = "is invalid: " + err.Error()
 		case pool.Spec.Replicas != nil && !s.gates.StaticCapacity:
 			cluster.UnusablePools[pool.Name] = "is static, and the feature gate StaticCapacity is off"
-		case faults[class] != "":
-			cluster.UnusablePools[pool.Name] = fmt.Sprintf("refers to EC2NodeClass %q, which %s", class, faults[class])
 		case !usable:
-			cluster.UnusablePools[pool.Name] = fmt.Sprintf("refers to EC2NodeClass %q, which does not exist", class)
+			cluster.UnusablePools[pool.Name] = fmt.Sprintf("refers to %s %q, which %s", s.Cloud.Class.Kind, class, cmp.Or(faults[class], "does not exist"))
 		}
 	}
 }

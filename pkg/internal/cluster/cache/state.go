@@ -19,10 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -44,29 +44,33 @@ const (
 	flagDeleting = "deleting"
 )
 
+// Gates are the feature gates that decide what is read and acted on.
+type Gates struct{ NodeOverlay, StaticCapacity, CapacityBuffer bool }
+
 // State is the cached cluster. It is safe for concurrent use.
 type State struct {
 	Cloud *catalog.Cloud
+	Kind  cloud.ClassKind
 
-	Pods       Store[corev1.Pod]
-	Nodes      Store[corev1.Node]
-	Claims     Store[karpv1.NodeClaim]
-	Pools      Store[karpv1.NodePool]
-	Classes    Store[awsv1.EC2NodeClass]
-	DaemonSets Store[appsv1.DaemonSet]
-	PVCs       Store[corev1.PersistentVolumeClaim]
+	Pods       Store[*corev1.Pod]
+	Nodes      Store[*corev1.Node]
+	Claims     Store[*karpv1.NodeClaim]
+	Pools      Store[*karpv1.NodePool]
+	Classes    Store[model.NodeClass]
+	DaemonSets Store[*appsv1.DaemonSet]
+	PVCs       Store[*corev1.PersistentVolumeClaim]
 	// Overlays and Buffers are watched only if their gates are on.
-	Overlays Store[karpv1alpha1.NodeOverlay]
-	Buffers  Store[autoscalingv1beta1.CapacityBuffer]
+	Overlays Store[*karpv1alpha1.NodeOverlay]
+	Buffers  Store[*autoscalingv1beta1.CapacityBuffer]
 
-	namespaces     Store[corev1.Namespace]
-	pdbs           Store[policyv1.PodDisruptionBudget]
-	pvs            Store[corev1.PersistentVolume]
-	storageClasses Store[storagev1.StorageClass]
-	csiNodes       Store[storagev1.CSINode]
-	csiDrivers     Store[storagev1.CSIDriver]
-	capacities     Store[storagev1.CSIStorageCapacity]
-	attachments    Store[storagev1.VolumeAttachment]
+	namespaces     Store[*corev1.Namespace]
+	pdbs           Store[*policyv1.PodDisruptionBudget]
+	pvs            Store[*corev1.PersistentVolume]
+	storageClasses Store[*storagev1.StorageClass]
+	csiNodes       Store[*storagev1.CSINode]
+	csiDrivers     Store[*storagev1.CSIDriver]
+	capacities     Store[*storagev1.CSIStorageCapacity]
+	attachments    Store[*storagev1.VolumeAttachment]
 
 	informers []toolscache.SharedIndexInformer
 	live      client.Reader
@@ -83,27 +87,28 @@ type State struct {
 
 // New registers informers with a cache that has not started. live reads from the
 // API server, where the cache may be behind.
-func New(ctx context.Context, informers cache.Informers, live client.Reader, cloud *catalog.Cloud, clk clock.PassiveClock, gates Gates) (*State, error) {
-	s := &State{Cloud: cloud, live: live, clock: clk, gates: gates}
+func New(ctx context.Context, informers cache.Informers, live client.Reader, kind cloud.ClassKind, clk clock.PassiveClock, gates Gates) (*State, error) {
+	s := &State{Cloud: kind.Cloud(), Kind: kind, live: live, clock: clk, gates: gates}
+	s.measured.byClass = map[string]*classMeasurements{}
 	b := &binder{informers: informers, state: s}
-	s.Pods = bind(ctx, b, indexes[corev1.Pod]{
+	s.Pods = bind(ctx, b, &corev1.Pod{}, indexes[*corev1.Pod]{
 		byNode:      func(pod *corev1.Pod) []string { return nonEmpty(pod.Spec.NodeName) },
 		byOwner:     func(pod *corev1.Pod) []string { return nonEmpty(string(kube.Owner(pod))) },
 		flagWanting: func(pod *corev1.Pod) []string { return flag(flagWanting, kube.WantsNode(pod)) },
 		flagUnbound: func(pod *corev1.Pod) []string { return flag(flagUnbound, kube.Pending(pod) && kube.Daemon(pod)) },
 	})
-	s.Nodes = bind(ctx, b, indexes[corev1.Node]{
+	s.Nodes = bind(ctx, b, &corev1.Node{}, indexes[*corev1.Node]{
 		byProviderID: func(node *corev1.Node) []string { return nonEmpty(node.Spec.ProviderID) },
 		flagReserved: func(node *corev1.Node) []string {
 			return flag(flagReserved, nomination.StageOf(node) != nomination.Open)
 		},
 		flagDeleting: func(node *corev1.Node) []string { return flag(flagDeleting, node.DeletionTimestamp != nil) },
 	})
-	s.Claims = bind(ctx, b, indexes[karpv1.NodeClaim]{
+	s.Claims = bind(ctx, b, &karpv1.NodeClaim{}, indexes[*karpv1.NodeClaim]{
 		byProviderID: func(claim *karpv1.NodeClaim) []string { return nonEmpty(claim.Status.ProviderID) },
 		byPool:       func(claim *karpv1.NodeClaim) []string { return nonEmpty(kube.PoolName(claim)) },
 		byClass: func(claim *karpv1.NodeClaim) []string {
-			return flag(claim.Spec.NodeClassRef.Name, kube.Managed(claim.Spec.NodeClassRef))
+			return flag(claim.Spec.NodeClassRef.Name, s.Cloud.Manages(claim.Spec.NodeClassRef))
 		},
 		byPod: func(claim *karpv1.NodeClaim) (pods []string) {
 			for _, place := range annotations.Places(claim) {
@@ -114,22 +119,22 @@ func New(ctx context.Context, informers cache.Informers, live client.Reader, clo
 		flagPlanned:  func(claim *karpv1.NodeClaim) []string { return flag(flagPlanned, annotations.HasPods(claim)) },
 		flagDeleting: func(claim *karpv1.NodeClaim) []string { return flag(flagDeleting, claim.DeletionTimestamp != nil) },
 	})
-	s.attachments = bind(ctx, b, indexes[storagev1.VolumeAttachment]{
+	s.attachments = bind(ctx, b, &storagev1.VolumeAttachment{}, indexes[*storagev1.VolumeAttachment]{
 		byNode: func(attachment *storagev1.VolumeAttachment) []string { return nonEmpty(attachment.Spec.NodeName) },
 	})
-	s.Pools = bind[karpv1.NodePool](ctx, b, nil)
-	s.Classes = bind[awsv1.EC2NodeClass](ctx, b, nil)
-	s.DaemonSets = bind[appsv1.DaemonSet](ctx, b, nil)
-	s.PVCs = bind[corev1.PersistentVolumeClaim](ctx, b, nil)
-	s.namespaces = bind[corev1.Namespace](ctx, b, nil)
-	s.pdbs = bind[policyv1.PodDisruptionBudget](ctx, b, nil)
-	s.pvs = bind[corev1.PersistentVolume](ctx, b, nil)
-	s.storageClasses = bind[storagev1.StorageClass](ctx, b, nil)
-	s.csiNodes = bind[storagev1.CSINode](ctx, b, nil)
-	s.csiDrivers = bind[storagev1.CSIDriver](ctx, b, nil)
-	s.capacities = bind[storagev1.CSIStorageCapacity](ctx, b, nil)
-	s.Overlays = gated[karpv1alpha1.NodeOverlay](ctx, b, karpv1alpha1.GroupVersion.WithKind(karpv1alpha1.NodeOverlayKind), gates.NodeOverlay)
-	s.Buffers = gated[autoscalingv1beta1.CapacityBuffer](ctx, b, autoscalingv1beta1.GroupVersion.WithKind(autoscalingv1beta1.CapacityBufferKind), gates.CapacityBuffer)
+	s.Pools = bind(ctx, b, &karpv1.NodePool{}, nil)
+	s.Classes = bind(ctx, b, kind.NewClass(), nil)
+	s.DaemonSets = bind(ctx, b, &appsv1.DaemonSet{}, nil)
+	s.PVCs = bind(ctx, b, &corev1.PersistentVolumeClaim{}, nil)
+	s.namespaces = bind(ctx, b, &corev1.Namespace{}, nil)
+	s.pdbs = bind(ctx, b, &policyv1.PodDisruptionBudget{}, nil)
+	s.pvs = bind(ctx, b, &corev1.PersistentVolume{}, nil)
+	s.storageClasses = bind(ctx, b, &storagev1.StorageClass{}, nil)
+	s.csiNodes = bind(ctx, b, &storagev1.CSINode{}, nil)
+	s.csiDrivers = bind(ctx, b, &storagev1.CSIDriver{}, nil)
+	s.capacities = bind(ctx, b, &storagev1.CSIStorageCapacity{}, nil)
+	s.Overlays = gated(ctx, b, &karpv1alpha1.NodeOverlay{}, karpv1alpha1.GroupVersion.WithKind(karpv1alpha1.NodeOverlayKind), gates.NodeOverlay)
+	s.Buffers = gated(ctx, b, &autoscalingv1beta1.CapacityBuffer{}, autoscalingv1beta1.GroupVersion.WithKind(autoscalingv1beta1.CapacityBufferKind), gates.CapacityBuffer)
 	return s, b.err
 }
 
@@ -170,16 +175,28 @@ func (s *State) ReservedNodes() []*corev1.Node { return s.Nodes.by(flagReserved,
 // ClaimOf returns the claim with a node's provider ID, or nil.
 func (s *State) ClaimOf(node *corev1.Node) *karpv1.NodeClaim {
 	for _, claim := range s.Claims.by(byProviderID, node.Spec.ProviderID) {
-		if kube.Managed(claim.Spec.NodeClassRef) {
+		if s.Cloud.Manages(claim.Spec.NodeClassRef) {
 			return claim
 		}
 	}
 	return nil
 }
 
-// ManagedPools returns the pools that refer to an EC2NodeClass.
+// ManagedClaim returns the claim of that name, or nil if there is none or it is another provider's.
+func (s *State) ManagedClaim(name string) *karpv1.NodeClaim {
+	claim := s.Claims.Get(name)
+	return lo.Ternary(claim != nil && s.Cloud.Manages(claim.Spec.NodeClassRef), claim, nil)
+}
+
+// ManagedPool is ManagedClaim for a pool.
+func (s *State) ManagedPool(name string) *karpv1.NodePool {
+	pool := s.Pools.Get(name)
+	return lo.Ternary(pool != nil && s.Cloud.Manages(pool.Spec.Template.Spec.NodeClassRef), pool, nil)
+}
+
+// ManagedPools returns the pools that refer to a class of the provider's.
 func (s *State) ManagedPools() []*karpv1.NodePool {
-	return slices.DeleteFunc(s.Pools.List(), func(pool *karpv1.NodePool) bool { return !kube.Managed(pool.Spec.Template.Spec.NodeClassRef) })
+	return slices.DeleteFunc(s.Pools.List(), func(pool *karpv1.NodePool) bool { return !s.Cloud.Manages(pool.Spec.Template.Spec.NodeClassRef) })
 }
 
 // ClaimsOfPool returns the claims of a pool.

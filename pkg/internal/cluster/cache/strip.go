@@ -4,12 +4,10 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cni"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
@@ -28,11 +26,6 @@ func Strip(item any) (any, error) {
 	case *corev1.Pod:
 		stripPod(object)
 		sharePod(object)
-	case *appsv1.DaemonSet:
-		// The plugin's environment says how many addresses a node takes.
-		if !cni.IsPlugin(object) {
-			stripPodSpec(&object.Spec.Template.Spec)
-		}
 	case *corev1.Node:
 		object.Status.Images, object.Labels = nil, internAll(object.Labels)
 		shareRoom(&object.Status.Capacity, &object.Status.Allocatable)

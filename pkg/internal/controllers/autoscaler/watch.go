@@ -17,7 +17,6 @@ import (
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/apis/stowage"
@@ -39,9 +38,7 @@ func (l *Loop) Watch(ctx context.Context, informers ctrlcache.Informers) error {
 		watch(ctx, w, claimChange),
 		watch(ctx, w, when(RoomChanged|BudgetFreed, controllers.Respecified[*karpv1.NodePool])),
 		watch(ctx, w, when(RoomChanged, controllers.Respecified[*appsv1.DaemonSet])),
-		watch(ctx, w, when(both, func(old, class *awsv1.EC2NodeClass) bool {
-			return !equality.Semantic.DeepEqual(old.Status, class.Status)
-		})),
+		controllers.WatchClasses(ctx, informers, l.State.Kind, func() { l.Notify(both) }),
 		watch(ctx, w, when(RoomChanged, func(old, pvc *corev1.PersistentVolumeClaim) bool { return old.Status.Phase != pvc.Status.Phase })),
 		watch(ctx, w, when(RoomChanged, func(old, pv *corev1.PersistentVolume) bool { return old.Status.Phase != pv.Status.Phase })),
 		watch(ctx, w, when(RoomChanged, func(_, _ *storagev1.StorageClass) bool { return true })),

@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
@@ -63,7 +62,7 @@ func (o *Observer) collectTypes(out *scrape) {
 	defer cancel()
 	labels, offerings := map[string]map[string]string{}, map[[3]string]catalog.Offering{}
 	for _, class := range o.State.Classes.List() {
-		if !drift.Resolved(class) {
+		if !drift.Usable(class) {
 			continue
 		}
 		// The provider's own metrics count a failure, and planning logs it.
@@ -79,10 +78,10 @@ func (o *Observer) collectTypes(out *scrape) {
 		}
 	}
 	for name, own := range labels {
-		if cores, err := strconv.ParseFloat(own[awsv1.InstanceCPULabelKey], 64); err == nil {
+		if cores, err := strconv.ParseFloat(own[o.State.Cloud.Labels.CPU], 64); err == nil {
 			out.send(typeCores, cores, name)
 		}
-		if mebibytes, err := strconv.ParseFloat(own[awsv1.InstanceMemoryLabelKey], 64); err == nil {
+		if mebibytes, err := strconv.ParseFloat(own[o.State.Cloud.Labels.Memory], 64); err == nil {
 			out.send(typeMemory, mebibytes*(1<<20), name)
 		}
 	}

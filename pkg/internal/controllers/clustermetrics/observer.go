@@ -15,38 +15,50 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
-// nodeLabelKeys are the well-known labels that each node's series repeats.
-var nodeLabelKeys = append(awsv1.WellKnownLabels(),
-	karpv1.NodePoolLabelKey, karpv1.CapacityTypeLabelKey, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelInstanceTypeStable,
-	corev1.LabelWindowsBuild, corev1.LabelTopologyRegion, corev1.LabelTopologyZone, awsv1.ZoneIDLabelKey)
-
 var (
-	nodeLabels = slices.Concat([]string{"node_name", "phase", "managed"},
-		lo.Map(nodeLabelKeys, func(key string, _ int) string { return snakeCase(path.Base(key)) }), []string{"resource_type"})
-
-	nodeCount          = describe("karpenter_cluster_state_node_count", "Nodes in the cluster.")
-	poolUsage          = describe("karpenter_nodepools_usage", "Capacity of a NodePool's nodes.", "nodepool", "resource_type")
-	poolLimit          = describe("karpenter_nodepools_limit", "Limits of a NodePool.", "nodepool", "resource_type")
-	nodeAllocatable    = describe("karpenter_nodes_allocatable", "Resources of a node that pods can have.", nodeLabels...)
-	nodeOverhead       = describe("karpenter_nodes_system_overhead", "Capacity of a node that is not allocatable.", nodeLabels...)
-	nodePodRequests    = describe("karpenter_nodes_total_pod_requests", "Requests of a node's pods, DaemonSet pods included.", nodeLabels...)
-	nodePodLimits      = describe("karpenter_nodes_total_pod_limits", "Limits of a node's pods, DaemonSet pods included.", nodeLabels...)
-	nodeDaemonRequests = describe("karpenter_nodes_total_daemon_requests", "Requests of a node's DaemonSet pods.", nodeLabels...)
-	nodeDaemonLimits   = describe("karpenter_nodes_total_daemon_limits", "Limits of a node's DaemonSet pods.", nodeLabels...)
-	podState           = describe("karpenter_pods_state", "1 for each pod.",
+	nodeCount = describe("karpenter_cluster_state_node_count", "Nodes in the cluster.")
+	poolUsage = describe("karpenter_nodepools_usage", "Capacity of a NodePool's nodes.", "nodepool", "resource_type")
+	poolLimit = describe("karpenter_nodepools_limit", "Limits of a NodePool.", "nodepool", "resource_type")
+	podState  = describe("karpenter_pods_state", "1 for each pod.",
 		"name", "namespace", "owner", "node", "scheduled", "nodepool", "zone", "arch", "capacity_type", "instance_type", "phase", "ready", "managed")
 )
+
+// nodeGauges are those of each node, whose labels depend on the provider.
+type nodeGauges struct {
+	// keys are the well-known labels that each node's series repeats.
+	keys []string
+
+	allocatable, overhead, podRequests, podLimits, daemonRequests, daemonLimits *gauge
+}
+
+func newNodeGauges(provider catalog.LabelKeys) (g nodeGauges) {
+	g.keys = slices.Concat(provider.WellKnown, []string{
+		karpv1.NodePoolLabelKey, karpv1.CapacityTypeLabelKey, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelInstanceTypeStable,
+		corev1.LabelWindowsBuild, corev1.LabelTopologyRegion, corev1.LabelTopologyZone, provider.ZoneID,
+	})
+	labels := slices.Concat([]string{"node_name", "phase", "managed"},
+		lo.Map(g.keys, func(key string, _ int) string { return snakeCase(path.Base(key)) }), []string{"resource_type"})
+	g.allocatable = describe("karpenter_nodes_allocatable", "Resources of a node that pods can have.", labels...)
+	g.overhead = describe("karpenter_nodes_system_overhead", "Capacity of a node that is not allocatable.", labels...)
+	g.podRequests = describe("karpenter_nodes_total_pod_requests", "Requests of a node's pods, DaemonSet pods included.", labels...)
+	g.podLimits = describe("karpenter_nodes_total_pod_limits", "Limits of a node's pods, DaemonSet pods included.", labels...)
+	g.daemonRequests = describe("karpenter_nodes_total_daemon_requests", "Requests of a node's DaemonSet pods.", labels...)
+	g.daemonLimits = describe("karpenter_nodes_total_daemon_limits", "Limits of a node's DaemonSet pods.", labels...)
+	return g
+}
 
 func snakeCase(name string) string { return strings.ReplaceAll(strings.ToLower(name), "-", "_") }
 
@@ -60,13 +72,24 @@ type Observer struct {
 	Informers cache.Informers
 	// Brief leaves out the series for each node and pod.
 	Brief bool
+
+	node    nodeGauges
+	nodes   kind[*corev1.Node]
+	claims  kind[*karpv1.NodeClaim]
+	pools   kind[*karpv1.NodePool]
+	classes kind[model.NodeClass]
 }
 
 // Start serves the metrics until ctx ends.
 func (o *Observer) Start(ctx context.Context) error {
+	o.node, o.nodes = newNodeGauges(o.State.Cloud.Labels), newKind("node", nodeConditions)
+	o.claims = newKind("nodeclaim", func(claim *karpv1.NodeClaim) []metav1.Condition { return claim.Status.Conditions })
+	o.pools = newKind("nodepool", func(pool *karpv1.NodePool) []metav1.Condition { return pool.Status.Conditions })
+	o.classes = newKind(strings.ToLower(o.State.Cloud.Class.Kind), model.NodeClass.StatusConditions)
 	if err := errors.Join(
 		controllers.Watch(ctx, o.Informers, o.podChanged),
-		nodeKind.watch(ctx, o), claimKind.watch(ctx, o), poolKind.watch(ctx, o), classKind.watch(ctx, o),
+		o.nodes.watch(ctx, o, &corev1.Node{}), o.claims.watch(ctx, o, &karpv1.NodeClaim{}),
+		o.pools.watch(ctx, o, &karpv1.NodePool{}), o.classes.watch(ctx, o, o.Cloud.NewClass()),
 	); err != nil && ctx.Err() == nil {
 		return err
 	}
@@ -95,12 +118,9 @@ func (o *Observer) podChanged(old, pod *corev1.Pod) {
 	}
 }
 
-// Describe implements prometheus.Collector.
-func (o *Observer) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range described {
-		out <- desc
-	}
-}
+// Describe implements prometheus.Collector. A registry knows a collector by what it
+// describes, and checks no more than that unless it is pedantic.
+func (o *Observer) Describe(out chan<- *prometheus.Desc) { out <- nodeCount.desc }
 
 // Collect implements prometheus.Collector. It hands the series over in one go, as a
 // receiver that waits for each would be woken for each.
@@ -121,13 +141,13 @@ func (o *Observer) collect(out *scrape) {
 	o.collectPending(out)
 	o.collectTypes(out)
 	now := o.Clock.Now()
-	poolKind.collect(out, o.State.Pools.List(), now)
-	classKind.collect(out, o.State.Classes.List(), now)
+	o.pools.collect(out, o.State.Pools.List(), now)
+	o.classes.collect(out, o.State.Classes.List(), now)
 	if o.Brief || len(nodes) > mostDetailedNodes {
 		return
 	}
-	nodeKind.collect(out, nodes, now)
-	claimKind.collect(out, o.State.Claims.List(), now)
+	o.nodes.collect(out, nodes, now)
+	o.claims.collect(out, o.State.Claims.List(), now)
 	for _, node := range nodes {
 		o.collectNode(out, node)
 	}
@@ -137,8 +157,8 @@ func (o *Observer) collect(out *scrape) {
 }
 
 func (o *Observer) collectNode(out *scrape, node *corev1.Node) {
-	labels := []string{node.Name, string(node.Status.Phase), managed(node.Labels)}
-	for _, key := range nodeLabelKeys {
+	labels := []string{node.Name, string(node.Status.Phase), o.managed(node.Labels)}
+	for _, key := range o.node.keys {
 		labels = append(labels, node.Labels[key])
 	}
 	requests, limits, daemonRequests, daemonLimits := amounts{}, amounts{}, amounts{}, amounts{}
@@ -155,12 +175,12 @@ func (o *Observer) collectNode(out *scrape, node *corev1.Node) {
 			daemonLimits.add(limited, 1)
 		}
 	}
-	amounts{}.add(node.Status.Allocatable, 1).send(out, nodeAllocatable, labels...)
-	amounts{}.add(node.Status.Capacity, 1).add(node.Status.Allocatable, -1).send(out, nodeOverhead, labels...)
-	requests.send(out, nodePodRequests, labels...)
-	limits.send(out, nodePodLimits, labels...)
-	daemonRequests.send(out, nodeDaemonRequests, labels...)
-	daemonLimits.send(out, nodeDaemonLimits, labels...)
+	amounts{}.add(node.Status.Allocatable, 1).send(out, o.node.allocatable, labels...)
+	amounts{}.add(node.Status.Capacity, 1).add(node.Status.Allocatable, -1).send(out, o.node.overhead, labels...)
+	requests.send(out, o.node.podRequests, labels...)
+	limits.send(out, o.node.podLimits, labels...)
+	daemonRequests.send(out, o.node.daemonRequests, labels...)
+	daemonLimits.send(out, o.node.daemonLimits, labels...)
 }
 
 func (o *Observer) collectPod(out *scrape, pod *corev1.Pod) {
@@ -176,9 +196,9 @@ func (o *Observer) collectPod(out *scrape, pod *corev1.Pod) {
 	out.send(podState, 1,
 		pod.Name, pod.Namespace, strings.ToValidUTF8(owner, ""), pod.Spec.NodeName, strconv.FormatBool(pod.Spec.NodeName != ""),
 		node[karpv1.NodePoolLabelKey], node[corev1.LabelTopologyZone], node[corev1.LabelArchStable], node[karpv1.CapacityTypeLabelKey],
-		node[corev1.LabelInstanceTypeStable], string(pod.Status.Phase), strconv.FormatBool(kube.PodReady(pod)), managed(node))
+		node[corev1.LabelInstanceTypeStable], string(pod.Status.Phase), strconv.FormatBool(kube.PodReady(pod)), o.managed(node))
 }
 
-func managed(nodeLabels map[string]string) string {
-	return strconv.FormatBool(nodeLabels[awsv1.NodeClassLabelKey] != "")
+func (o *Observer) managed(nodeLabels map[string]string) string {
+	return strconv.FormatBool(nodeLabels[o.State.Cloud.Labels.NodeClass] != "")
 }

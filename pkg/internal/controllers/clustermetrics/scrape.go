@@ -18,13 +18,9 @@ type gauge struct {
 	byName []int
 }
 
-// described holds the description of every gauge.
-var described []*prometheus.Desc
-
 func describe(name, help string, labels ...string) *gauge {
 	g := &gauge{prometheus.NewDesc(name, help, labels, nil), labels, lo.Range(len(labels))}
 	slices.SortFunc(g.byName, func(i, j int) int { return cmp.Compare(labels[i], labels[j]) })
-	described = append(described, g.desc)
 	return g
 }
 

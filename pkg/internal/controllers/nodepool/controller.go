@@ -3,22 +3,20 @@ package nodepool
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
 )
 
@@ -40,13 +38,13 @@ func (c *Controller) Register(mgr manager.Manager) error {
 		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(time.Second, func(claim *karpv1.NodeClaim) []string {
 			return []string{kube.PoolName(claim)}
 		})).
-		Watches(&awsv1.EC2NodeClass{}, controllers.Enqueue(0, c.poolsOf)).
+		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, c.poolsOf)).
 		Complete(c)
 }
 
-func (c *Controller) poolsOf(class *awsv1.EC2NodeClass) (names []string) {
+func (c *Controller) poolsOf(class model.NodeClass) (names []string) {
 	for _, pool := range c.State.Pools.List() {
-		if pool.Spec.Template.Spec.NodeClassRef.Name == class.Name {
+		if pool.Spec.Template.Spec.NodeClassRef.Name == class.GetName() {
 			names = append(names, pool.Name)
 		}
 	}
@@ -55,12 +53,9 @@ func (c *Controller) poolsOf(class *awsv1.EC2NodeClass) (names []string) {
 
 // Reconcile brings a pool's annotations and status up to date.
 func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pool := c.State.Pools.Get(request.Name)
+	pool := c.State.ManagedPool(request.Name)
 	if pool == nil {
 		c.Attempts.forget(request.Name)
-		return reconcile.Result{}, nil
-	}
-	if !kube.Managed(pool.Spec.Template.Spec.NodeClassRef) {
 		return reconcile.Result{}, nil
 	}
 	claims := c.State.ClaimsOfPool(pool.Name)
@@ -102,14 +97,14 @@ func (c *Controller) setUsage(pool *karpv1.NodePool, claims []*karpv1.NodeClaim)
 	pool.Status.Resources = total
 }
 
-func (c *Controller) setConditions(pool *karpv1.NodePool, class *awsv1.EC2NodeClass) {
+func (c *Controller) setConditions(pool *karpv1.NodePool, class model.NodeClass) {
 	edit := conditions.Edit(pool, &pool.Status.Conditions, c.Clock.Now())
 	if err := validation.NodePool(c.State.Cloud, pool); err != nil {
 		edit.False(karpv1.ConditionValidationSucceeded, karpv1.ReasonNodePoolValidationFailed, err.Error())
 	} else {
 		edit.True(karpv1.ConditionValidationSucceeded)
 	}
-	if reason, message := classFault(pool.Spec.Template.Spec.NodeClassRef.Name, class); reason != "" {
+	if reason, message := c.ClassFault(pool.Spec.Template.Spec.NodeClassRef.Name, class); reason != "" {
 		edit.False(karpv1.ConditionNodeClassReady, reason, message)
 	} else {
 		edit.True(karpv1.ConditionNodeClassReady)
@@ -118,8 +113,8 @@ func (c *Controller) setConditions(pool *karpv1.NodePool, class *awsv1.EC2NodeCl
 
 	health := conditions.Current(pool, pool.Status.Conditions, karpv1.ConditionNodeRegistrationHealthy)
 	respecified := health.Reason == ""
-	if class != nil && class.Generation != pool.Status.NodeClassObservedGeneration {
-		pool.Status.NodeClassObservedGeneration, respecified = class.Generation, true
+	if class != nil && class.GetGeneration() != pool.Status.NodeClassObservedGeneration {
+		pool.Status.NodeClassObservedGeneration, respecified = class.GetGeneration(), true
 	}
 	if respecified {
 		c.Attempts.forget(pool.Name)
@@ -127,20 +122,4 @@ func (c *Controller) setConditions(pool *karpv1.NodePool, class *awsv1.EC2NodeCl
 	}
 	c.Attempts.report(pool.Name, edit)
 	reportHonored(pool, c.StaticCapacity, edit)
-}
-
-// classFault returns why a class cannot be used, or "" if it can.
-func classFault(name string, class *awsv1.EC2NodeClass) (reason, message string) {
-	if class == nil {
-		return karpv1.ReasonNodeClassNotFound, fmt.Sprintf("EC2NodeClass %q does not exist; create it or correct spec.template.spec.nodeClassRef", name)
-	}
-	switch ready := conditions.Current(class, class.Status.Conditions, awsv1.ConditionReady); {
-	case class.DeletionTimestamp != nil:
-		return karpv1.ReasonNodeClassTerminating, fmt.Sprintf("EC2NodeClass %q is being deleted", name)
-	case ready.Status == metav1.ConditionFalse:
-		return ready.Reason, fmt.Sprintf("EC2NodeClass %q is not ready: %s", name, ready.Message)
-	case ready.Status != metav1.ConditionTrue:
-		return karpv1.ReasonNodeClassReadinessUnknown, fmt.Sprintf("EC2NodeClass %q has not been resolved yet", name)
-	}
-	return "", ""
 }

@@ -10,13 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -34,26 +31,26 @@ const (
 func (c *Controller) registerLaunchable(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("nodepool.launchable").WithOptions(controllers.Workers(1)).
 		For(&karpv1.NodePool{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&awsv1.EC2NodeClass{}, controllers.Enqueue(0, c.poolsOf)).
+		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, c.poolsOf)).
 		Complete(reconcile.Func(c.reportLaunchable))
 }
 
 // reportLaunchable says whether a pool's requirements leave anything to launch.
 func (c *Controller) reportLaunchable(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pool := c.State.Pools.Get(request.Name)
-	if pool == nil || pool.DeletionTimestamp != nil || !kube.Managed(pool.Spec.Template.Spec.NodeClassRef) {
+	pool := c.State.ManagedPool(request.Name)
+	if pool == nil || pool.DeletionTimestamp != nil {
 		return reconcile.Result{}, nil
 	}
 	name := pool.Spec.Template.Spec.NodeClassRef.Name
 	class := c.State.Classes.Get(name)
-	reason, message := classFault(name, class)
+	reason, message := c.ClassFault(name, class)
 	if reason == "" {
 		types, err := c.Cloud.InstanceTypes(ctx, class)
 		if err != nil {
-			return controllers.Result(0, fmt.Errorf("listing the instance types of EC2NodeClass %s: %w", name, err))
+			return controllers.Result(0, fmt.Errorf("listing the instance types of %s %s: %w", c.State.Cloud.Class.Kind, name, err))
 		}
 		snap := model.New(&model.Cluster{
-			Cloud:     nodeclass.Cloud,
+			Cloud:     c.State.Cloud,
 			NodePools: []*karpv1.NodePool{pool}, DaemonSets: c.State.DaemonSets.List(),
 			InstanceTypes: map[string][]*catalog.InstanceType{name: types},
 		})

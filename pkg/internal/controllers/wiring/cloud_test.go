@@ -14,7 +14,9 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -22,6 +24,7 @@ var errTimeout = errors.New("timed out")
 
 // fakeCloud sells one instance type of 4 CPUs, which is cheaper in zone a than b.
 type fakeCloud struct {
+	classes.Kind
 	mu sync.Mutex
 	cloudState
 }
@@ -101,12 +104,22 @@ func (f *fakeCloud) ResolveClass(_ context.Context, class *awsv1.EC2NodeClass) e
 	return nil
 }
 
+func (f *fakeCloud) Preview(ctx context.Context, class model.NodeClass) (model.NodeClass, error) {
+	own := classes.EC2(class).DeepCopy()
+	err := f.ResolveClass(ctx, own)
+	classes.Summarize(own, clk.Now())
+	return own, err
+}
+
+// Subnets has no counts, so every spec also shows that launches go ahead without them.
+func (*fakeCloud) Subnets(model.NodeClass) []catalog.Subnet { return nil }
+
 func (f *fakeCloud) ReleaseClass(_ context.Context, class *awsv1.EC2NodeClass) error {
 	f.set(func(s *cloudState) { s.released = append(s.released, class.Name) })
 	return nil
 }
 
-func (f *fakeCloud) InstanceTypes(context.Context, *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error) {
+func (f *fakeCloud) InstanceTypes(context.Context, model.NodeClass) ([]*catalog.InstanceType, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	offerings := lo.Map([]string{"a", "b"}, func(zone string, i int) catalog.Offering {

@@ -17,6 +17,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/controllers/ec2nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/zonalshift"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/interruption"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
@@ -41,7 +42,12 @@ type signallingCloud struct {
 	signals *fakeSignals
 }
 
-func withSignals(provider *fakeCloud) cloud.Provider {
+type resolvingProvider interface {
+	cloud.Provider
+	ec2nodeclass.Resolver
+}
+
+func withSignals(provider *fakeCloud) resolvingProvider {
 	if warnings == nil {
 		return provider
 	}

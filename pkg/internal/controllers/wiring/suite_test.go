@@ -34,9 +34,11 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/controllers/ec2nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/wiring"
+	"github.com/stowage-sh/stowage/pkg/operator"
 )
 
 // All specs share one API server. Each has its own controller, clock and cloud,
@@ -75,7 +77,7 @@ var _ = BeforeSuite(func() {
 	kubeConfig, err = server.Start()
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(server.Stop)
-	api, err = client.New(kubeConfig, client.Options{Scheme: wiring.Scheme()})
+	api, err = client.New(kubeConfig, client.Options{Scheme: operator.Scheme()})
 	Expect(err).NotTo(HaveOccurred())
 })
 
@@ -118,11 +120,12 @@ func start() {
 	connection := rest.CopyConfig(kubeConfig)
 	connection.Wrap(network.wrap)
 	mgr, err := manager.New(connection, manager.Options{
-		Scheme: wiring.Scheme(), Cache: ctrlcache.Options{DefaultTransform: cache.Strip},
+		Scheme: operator.Scheme(), Cache: ctrlcache.Options{DefaultTransform: cache.Strip},
 		Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	Expect(err).NotTo(HaveOccurred())
-	made, err := wiring.Add(ctx, mgr, withSignals(ec2), clk, settings)
+	provider := withSignals(ec2)
+	made, err := wiring.Add(ctx, mgr, provider, ec2nodeclass.Register(mgr, provider), clk, settings)
 	Expect(err).NotTo(HaveOccurred())
 	loop = &stepper{Loop: made}
 	Expect(mgr.Add(loop)).To(Succeed())

@@ -22,8 +22,6 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/controllers/ec2nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler"
@@ -49,6 +47,8 @@ import (
 const planningAllowance = 5 * time.Second
 
 // Scheme returns a scheme with every kind that the controllers use.
+//
+// Deprecated: use operator.Scheme.
 func Scheme() *runtime.Scheme {
 	kinds := runtime.NewScheme()
 	lo.Must0(errors.Join(scheme.AddToScheme(kinds), karpv1.AddToScheme(kinds), karpv1alpha1.AddToScheme(kinds), awsv1.AddToScheme(kinds), autoscalingv1beta1.AddToScheme(kinds)))
@@ -58,9 +58,9 @@ func Scheme() *runtime.Scheme {
 // Add registers the controllers and probes with a manager that has not started.
 // Caches fill on every replica, and controllers run on the leader alone. The caller
 // drives the loop, once the caches have filled and it leads.
-func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk clock.Clock, settings *options.Options) (*autoscaler.Loop, error) {
+func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addClassController func(controllers.Env) error, clk clock.Clock, settings *options.Options) (*autoscaler.Loop, error) {
 	gates := settings.FeatureGates
-	cluster, err := cache.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), nodeclass.Cloud, clk, gates.Gates)
+	cluster, err := cache.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), provider, clk, gates.Gates)
 	if meta.IsNoMatchError(err) {
 		return nil, fmt.Errorf("%w; install the CRDs in the chart's crds folder", err)
 	} else if err != nil {
@@ -105,7 +105,7 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, clk 
 		mgr.Add(recorder),
 		mgr.Add(&garbage.Collector{Env: env("garbagecollection"), Listed: drifts.Listed}),
 		mgr.Add(&clustermetrics.Observer{Env: env("metrics"), Informers: mgr.GetCache(), Brief: settings.DisableClusterStateObservability}),
-		(&ec2nodeclass.Controller{Env: env("nodeclass")}).Register(mgr),
+		addClassController(env(controllers.ClassController)),
 		(&nodepool.Controller{Env: env("nodepool"), Attempts: attempts, StaticCapacity: gates.StaticCapacity}).Register(mgr),
 		(&backoff.Controller{Env: env("nodepool.backoff")}).Register(mgr),
 		(&lifecycle.Controller{Env: env("nodeclaim.lifecycle"), Attempts: attempts, Reserve: !settings.DisableReservations}).Register(mgr),

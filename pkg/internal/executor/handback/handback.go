@@ -6,19 +6,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/retry"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	ec2classes "github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 // Holder returns the Lease of that name, in any namespace, that a controller holds
@@ -44,7 +50,7 @@ type Change struct {
 	Steps  []string
 }
 
-// Result is what Run did.
+// Result is what Clear did.
 type Result struct {
 	Changes []Change
 	// Drifted names the claims that have drifted already, which Karpenter will replace.
@@ -58,22 +64,34 @@ type run struct {
 	errs []error
 }
 
-// Run clears the marks. One object that cannot be changed stops no other, and
-// running it again does what is left. A dry run only reads.
+// Run is Clear for EC2NodeClasses.
+//
+// Deprecated: use Clear.
 func Run(ctx context.Context, c client.Client, dryRun bool) (Result, error) {
+	return Clear(ctx, c, ec2classes.Kind{}, dryRun)
+}
+
+// Clear removes the marks. One object that cannot be changed stops no other, and
+// running it again does what is left. A dry run only reads.
+func Clear(ctx context.Context, c client.Client, kind cloud.ClassKind, dryRun bool) (Result, error) {
 	var (
 		claimList karpv1.NodeClaimList
 		pools     karpv1.NodePoolList
-		classes   awsv1.EC2NodeClassList
 		nodes     corev1.NodeList
 	)
-	for _, list := range []client.ObjectList{&claimList, &pools, &classes, &nodes} {
+	classKind := kind.Cloud().Class
+	empty, err := c.Scheme().New(classKind.GroupVersion().WithKind(classKind.Kind + "List"))
+	if err != nil {
+		return Result{}, err
+	}
+	classes, _ := empty.(client.ObjectList)
+	for _, list := range []client.ObjectList{&claimList, &pools, classes, &nodes} {
 		if err := c.List(ctx, list); err != nil {
 			return Result{}, fmt.Errorf("reading the cluster: %w", err)
 		}
 	}
 	r := &run{client: c, dryRun: dryRun}
-	claims := lo.Filter(lo.ToSlicePtr(claimList.Items), func(claim *karpv1.NodeClaim, _ int) bool { return kube.Managed(claim.Spec.NodeClassRef) })
+	claims := lo.Filter(lo.ToSlicePtr(claimList.Items), func(claim *karpv1.NodeClaim, _ int) bool { return kind.Cloud().Manages(claim.Spec.NodeClassRef) })
 	sources, tainted := map[string]bool{}, map[string]bool{}
 	for _, claim := range claims {
 		sources[claim.Status.ProviderID] = claim.Status.ProviderID != "" && annotations.HasMove(claim) && claim.DeletionTimestamp == nil
@@ -100,49 +118,42 @@ func Run(ctx context.Context, c client.Client, dryRun bool) (Result, error) {
 			})
 	}
 	ofClass := lo.GroupBy(claims, func(claim *karpv1.NodeClaim) string { return claim.Spec.NodeClassRef.Name })
-	for _, class := range lo.ToSlicePtr(classes.Items) {
-		edit(ctx, r, "ec2nodeclass", class,
-			func(class *awsv1.EC2NodeClass) []string { return clearOwnerStatus(&class.Status.Conditions) },
-			func(class *awsv1.EC2NodeClass) []string {
-				return stampOwner(drifthash.OfClass(class), class, ofClass[class.Name])
+	err = meta.EachListItem(classes, func(item runtime.Object) error {
+		class, _ := item.(model.NodeClass)
+		edit(ctx, r, strings.ToLower(classKind.Kind), class,
+			func(class model.NodeClass) []string { return clearOwnerStatus(kind.Conditions(class)) },
+			func(class model.NodeClass) []string {
+				return stampOwner(kind.Stamp(class), class, ofClass[class.GetName()])
 			})
-	}
-	return r.Result, errors.Join(r.errs...)
+		return nil
+	})
+	return r.Result, errors.Join(append(r.errs, err)...)
 }
 
 // edit changes an object's status, unless status is nil, and then the rest of it. Each
 // function returns what it did. edit reports whether nothing is left to do.
-func edit[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, r *run, kind string, object P, status, rest func(P) []string) bool {
-	change, stale := Change{Object: kind + "/" + object.GetName()}, false
-	apply := func(how func(P) []string, send func(client.Patch) error) error {
-		before, _ := object.DeepCopyObject().(P)
-		steps := how(object)
-		if len(steps) > 0 && !r.dryRun {
-			if err := send(client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-				return err
-			}
-		}
-		change.Steps = append(change.Steps, steps...)
-		return nil
+func edit[T client.Object](ctx context.Context, r *run, kind string, object T, status, rest func(T) []string) bool {
+	change := Change{Object: kind + "/" + object.GetName()}
+	read := func(ctx context.Context, name string) (T, error) {
+		fresh, _ := reflect.New(reflect.TypeOf(object).Elem()).Interface().(T)
+		return fresh, r.client.Get(ctx, client.ObjectKey{Name: name}, fresh)
 	}
-	err := client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		if stale {
-			fresh := P(new(T))
-			if err := r.client.Get(ctx, client.ObjectKeyFromObject(object), fresh); err != nil {
-				return err
-			}
-			object = fresh
+	apply := func(patch write.Func[T], how func(T) []string) (err error) {
+		var steps []string
+		if how != nil && r.dryRun {
+			steps = how(object)
+		} else if how != nil {
+			object, err = write.Retrying(patch, read)(ctx, r.client, object, func(object T) { steps = how(object) })
 		}
-		if stale = true; status != nil {
-			if err := apply(status, func(patch client.Patch) error { return r.client.Status().Patch(ctx, object, patch) }); err != nil {
-				return err
-			}
+		if err == nil {
+			change.Steps = append(change.Steps, steps...)
 		}
-		return apply(rest, func(patch client.Patch) error { return r.client.Patch(ctx, object, patch) })
-	}))
+		return err
+	}
+	err := apply(write.PatchStatus[T], status)
+	if err == nil {
+		err = apply(write.Patch[T], rest)
+	}
 	if len(change.Steps) > 0 {
 		r.Changes = append(r.Changes, change)
 	}

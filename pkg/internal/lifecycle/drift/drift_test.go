@@ -13,6 +13,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
 )
 
@@ -25,12 +26,13 @@ type change = func(*drift.Facts)
 
 // settled returns a claim of a day's age that matches its pool and class.
 func settled() drift.Facts {
-	var f drift.Facts
+	f := drift.Facts{Class: &awsv1.EC2NodeClass{}}
 	Expect(yaml.UnmarshalStrict([]byte(`
 now: 2026-01-02T00:00:00Z
 claim:
   metadata: {name: claim, creationTimestamp: "2026-01-01T00:00:00Z", labels: {node.kubernetes.io/instance-type: m5.large,
     topology.kubernetes.io/zone: a, karpenter.sh/capacity-type: spot, team: web}}
+  spec: {nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: class}}
   status: {providerID: "aws:///a/i-1", imageID: ami-x86}
 pool: {metadata: {name: pool}, spec: {template: {spec: {requirements: [{key: team, operator: Exists}]}}}}
 class:
@@ -46,11 +48,12 @@ types:
   - {name: m5.large, labels: {kubernetes.io/arch: amd64}, offerings: [{zone: a, capacityType: spot}, {zone: b, capacityType: on-demand}]}
   - {name: m6g.large, labels: {kubernetes.io/arch: arm64}, offerings: [{zone: a, capacityType: spot}]}
 instance: {subnetID: subnet-a, securityGroupIDs: [sg-2, sg-1]}`), &f)).To(Succeed())
+	f.Kind = classes.Kind{}
 	for _, object := range []metav1.Object{f.Claim, f.Pool} {
 		drifthash.OfPool(f.Pool).Apply(object)
 	}
 	for _, object := range []metav1.Object{f.Claim, f.Class} {
-		drifthash.OfClass(f.Class).Apply(object)
+		f.Kind.Stamp(f.Class).Apply(object)
 	}
 	return f
 }
@@ -60,7 +63,7 @@ func judge(changes ...change) drift.Verdict {
 	for _, change := range changes {
 		change(&f)
 	}
-	return drift.Judge(f)
+	return f.Judge()
 }
 
 func editPool(f *drift.Facts) {
@@ -69,8 +72,8 @@ func editPool(f *drift.Facts) {
 }
 
 func editClass(f *drift.Facts) {
-	f.Class.Spec.Role = "other"
-	drifthash.OfClass(f.Class).Apply(f.Class)
+	classes.EC2(f.Class).Spec.Role = "other"
+	f.Kind.Stamp(f.Class).Apply(f.Class)
 }
 
 func require(key string, operator corev1.NodeSelectorOperator, values ...string) change {
@@ -80,21 +83,23 @@ func require(key string, operator corev1.NodeSelectorOperator, values ...string)
 }
 
 func withdrawType(f *drift.Facts) { f.Types = f.Types[1:] }
-func newImage(f *drift.Facts)     { f.Class.Status.AMIs[1].ID = "ami-new" }
-func fewerGroups(f *drift.Facts)  { f.Class.Status.SecurityGroups = f.Class.Status.SecurityGroups[:1] }
-func otherSubnet(f *drift.Facts)  { f.Class.Status.Subnets[1].ID = "subnet-new" }
-func noTypes(f *drift.Facts)      { f.Types = nil }
-func noInstance(f *drift.Facts)   { f.Instance = nil }
+func newImage(f *drift.Facts)     { classes.EC2(f.Class).Status.AMIs[1].ID = "ami-new" }
+func fewerGroups(f *drift.Facts) {
+	classes.EC2(f.Class).Status.SecurityGroups = classes.EC2(f.Class).Status.SecurityGroups[:1]
+}
+func otherSubnet(f *drift.Facts) { classes.EC2(f.Class).Status.Subnets[1].ID = "subnet-new" }
+func noTypes(f *drift.Facts)     { f.Types = nil }
+func noInstance(f *drift.Facts)  { f.Instance = nil }
 
 func newerImageFirst(f *drift.Facts) {
-	f.Class.Status.AMIs = append([]awsv1.AMI{{ID: "ami-new"}}, f.Class.Status.AMIs...)
+	classes.EC2(f.Class).Status.AMIs = append([]awsv1.AMI{{ID: "ami-new"}}, classes.EC2(f.Class).Status.AMIs...)
 }
 
 // inReservation has the class select another reservation than the instance's.
 func inReservation(f *drift.Facts) {
 	f.Claim.Labels[karpv1.CapacityTypeLabelKey], f.Instance.ReservationID = karpv1.CapacityTypeReserved, "cr-1"
-	f.Class.Status.CapacityReservations = []awsv1.CapacityReservation{{ID: "cr-2"}}
-	f.Class.Status.Conditions = append(f.Class.Status.Conditions,
+	classes.EC2(f.Class).Status.CapacityReservations = []awsv1.CapacityReservation{{ID: "cr-2"}}
+	classes.EC2(f.Class).Status.Conditions = append(classes.EC2(f.Class).Status.Conditions,
 		metav1.Condition{Type: awsv1.ConditionCapacityReservationsReady, Status: metav1.ConditionTrue, ObservedGeneration: 2})
 }
 
@@ -139,7 +144,7 @@ var _ = DescribeTable("a claim does not drift",
 	Entry("before its launch", editPool, func(f *drift.Facts) { f.Claim.Status.ProviderID = "" }),
 	Entry("in a selected reservation", inReservation, func(f *drift.Facts) { f.Instance.ReservationID = "cr-2" }),
 	Entry("when its reservation has ended", inReservation, func(f *drift.Facts) { f.Instance.ReservationID = "" }),
-	Entry("when reservations are off", inReservation, func(f *drift.Facts) { f.Class.Status.Conditions[1].Reason = drift.ReservationsDisabled }),
+	Entry("when reservations are off", inReservation, func(f *drift.Facts) { classes.EC2(f.Class).Status.Conditions[1].Reason = classes.ReservationsDisabled }),
 	Entry("in a reservation that it was not launched for", inReservation, func(f *drift.Facts) { f.Claim.Labels[karpv1.CapacityTypeLabelKey] = "spot" }),
 	Entry("in its placement group", inGroup("pg-1")),
 	Entry("without a pool", newImage, func(f *drift.Facts) { f.Pool = nil }),
@@ -151,7 +156,7 @@ var _ = DescribeTable("a claim does not drift",
 	}),
 	Entry("without a hash", editClass, func(f *drift.Facts) { delete(f.Claim.Annotations, awsv1.NodeClassHashAnnotationKey) }),
 	Entry("when it is ahead of its owners' annotations", func(f *drift.Facts) {
-		f.Pool.Annotations[karpv1.NodePoolHashAnnotationKey], f.Class.Annotations[awsv1.NodeClassHashAnnotationKey] = "old", "old"
+		f.Pool.Annotations[karpv1.NodePoolHashAnnotationKey], classes.EC2(f.Class).Annotations[awsv1.NodeClassHashAnnotationKey] = "old", "old"
 	}),
 	Entry("by a label that only its type has", require(corev1.LabelArchStable, "In", "amd64")),
 	Entry("by a label of a type that is not known", require(corev1.LabelArchStable, "In", "arm64"), noTypes),
@@ -165,7 +170,9 @@ var _ = DescribeTable("a claim does not drift",
 	Entry("by an image that is not recorded", newImage, func(f *drift.Facts) { f.Claim.Status.ImageID = "" }),
 	Entry("by an instance that cannot be read", withdrawType, fewerGroups, otherSubnet, noInstance),
 	Entry("by an instance without details", fewerGroups, otherSubnet, func(f *drift.Facts) { f.Instance = &drift.Instance{} }),
-	Entry("by empty lists in the status", func(f *drift.Facts) { f.Class.Status = awsv1.EC2NodeClassStatus{Conditions: f.Class.Status.Conditions} }),
+	Entry("by empty lists in the status", func(f *drift.Facts) {
+		classes.EC2(f.Class).Status = awsv1.EC2NodeClassStatus{Conditions: classes.EC2(f.Class).Status.Conditions}
+	}),
 )
 
 var _ = DescribeTable("nothing drifts on account of a class that is",
@@ -173,10 +180,10 @@ var _ = DescribeTable("nothing drifts on account of a class that is",
 		Expect(judge(withdrawType, editClass, newImage, fewerGroups, otherSubnet, spoil)).To(BeZero())
 	},
 	Entry("missing", func(f *drift.Facts) { f.Class = nil }),
-	Entry("unresolved", func(f *drift.Facts) { f.Class.Status.Conditions = nil }),
-	Entry("not ready", func(f *drift.Facts) { f.Class.Status.Conditions[0].Status = metav1.ConditionFalse }),
-	Entry("behind its generation", func(f *drift.Facts) { f.Class.Generation++ }),
-	Entry("being deleted", func(f *drift.Facts) { f.Class.DeletionTimestamp = &metav1.Time{} }),
+	Entry("unresolved", func(f *drift.Facts) { classes.EC2(f.Class).Status.Conditions = nil }),
+	Entry("not ready", func(f *drift.Facts) { classes.EC2(f.Class).Status.Conditions[0].Status = metav1.ConditionFalse }),
+	Entry("behind its generation", func(f *drift.Facts) { classes.EC2(f.Class).Generation++ }),
+	Entry("being deleted", func(f *drift.Facts) { classes.EC2(f.Class).DeletionTimestamp = &metav1.Time{} }),
 )
 
 var _ = It("keeps the time of the first drift, and removes the condition when there is none", func() {

@@ -14,6 +14,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 const (
@@ -56,11 +57,11 @@ func (t tally) brakes() bool { return t.unhealthy > (t.all*brakePercent+99)/100 
 
 // Plan judges every node of a cluster, and returns verdicts in the order of their
 // names. A node counts towards the brakes from the moment that it is unhealthy.
-func Plan(now time.Time, own Triggers, nodes []*corev1.Node, claims []*karpv1.NodeClaim, shifted func(zone string) bool) []Verdict {
+func Plan(cloud *catalog.Cloud, now time.Time, own Triggers, nodes []*corev1.Node, claims []*karpv1.NodeClaim, shifted func(zone string) bool) []Verdict {
 	triggers := withDefaults(own)
 	claimOf := map[string]*karpv1.NodeClaim{}
 	for _, claim := range claims {
-		if claim.Status.ProviderID != "" && kube.Managed(claim.Spec.NodeClassRef) {
+		if claim.Status.ProviderID != "" && cloud.Manages(claim.Spec.NodeClassRef) {
 			claimOf[claim.Status.ProviderID] = claim
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/repair"
 )
 
@@ -54,7 +55,7 @@ func (c *cluster) outcomes(setting string) map[repair.Cause]int {
 	var own repair.Triggers
 	Expect(own.Set(setting)).To(Succeed())
 	counts := map[repair.Cause]int{}
-	for _, verdict := range repair.Plan(now, own, c.nodes, c.claims, func(zone string) bool { return zone == "shifted" }) {
+	for _, verdict := range repair.Plan(nodeclass.Cloud, now, own, c.nodes, c.claims, func(zone string) bool { return zone == "shifted" }) {
 		Expect(verdict.Claim.Status.ProviderID).To(Equal(verdict.Node.Spec.ProviderID))
 		counts[verdict.Cause]++
 	}

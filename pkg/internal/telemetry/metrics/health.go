@@ -54,3 +54,27 @@ func init() {
 	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "karpenter_cluster_state_unsynced_time_seconds", Help: "Time for which the caches have been filling, or 0."},
 		func() float64 { _, seconds := cacheState(); return seconds })
 }
+
+// Kind holds Karpenter's metrics of the conditions and deletions of one kind's objects.
+type Kind struct {
+	Transitions        *prometheus.CounterVec
+	TransitionSeconds  *prometheus.HistogramVec
+	TerminationSeconds prometheus.Observer
+}
+
+// kinds holds, by name, a func() Kind that registers a kind's metrics only once.
+var kinds sync.Map
+
+// OfKind returns the metrics of the kind with this name in lower case.
+func OfKind(name string) Kind {
+	prefix := "operator_" + name
+	stored, _ := kinds.LoadOrStore(name, sync.OnceValue(func() Kind {
+		return Kind{
+			counter(prefix+"_status_condition_transitions_total", "Times that a condition took a status.", "type", "status", "reason"),
+			histogram(prefix+"_status_condition_transition_seconds", "Time that a condition had a status before it changed.", waitBuckets, "type", "status"),
+			histogram(prefix+"_termination_duration_seconds", "Time from an object's deletion to its end.", waitBuckets).WithLabelValues(),
+		}
+	}))
+	get, _ := stored.(func() Kind)
+	return get()
+}

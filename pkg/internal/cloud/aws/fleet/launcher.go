@@ -31,6 +31,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/batch"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
@@ -92,7 +93,7 @@ func (l *Launcher) Launch(ctx context.Context, request cloud.LaunchRequest) (*cl
 			return nil, err
 		}
 	}
-	return l.describe(ctx, request.Class, r.instance)
+	return l.describe(ctx, classes.EC2(request.Class), r.instance)
 }
 
 // start sets r.instance, or returns an error.

@@ -11,6 +11,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
@@ -74,7 +75,7 @@ func (o *order) options() []option {
 
 // newOrder fails only with a *cloud.LaunchError.
 func (l *Launcher) newOrder(ctx context.Context, request cloud.LaunchRequest) (*order, error) {
-	class, claim := request.Class.DeepCopy(), request.Claim
+	class, claim := classes.EC2(request.Class).DeepCopy(), request.Claim
 	if status := class.Status; len(status.Subnets) == 0 || len(status.SecurityGroups) == 0 || len(status.AMIs) == 0 || status.InstanceProfile == "" {
 		return nil, misconfigured("NodeClassNotReady", class, "its status lacks subnets, security groups, images or an instance profile; see its conditions")
 	}
@@ -124,7 +125,7 @@ func (l *Launcher) newOrder(ctx context.Context, request cloud.LaunchRequest) (*
 
 // allowedSubnets returns those of the class's subnets that the request permits.
 func allowedSubnets(request cloud.LaunchRequest) []awsv1.Subnet {
-	selected := request.Class.Status.Subnets
+	selected := classes.EC2(request.Class).Status.Subnets
 	if request.Subnets == nil {
 		return slices.Clone(selected)
 	}

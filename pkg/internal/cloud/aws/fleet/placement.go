@@ -9,10 +9,10 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -64,5 +64,5 @@ func emptiestReservation(claim *karpv1.NodeClaim, sold []catalog.Offering) (temp
 		return templates.Reservation{}, false
 	}
 	best := slices.MaxFunc(sold, func(a, b catalog.Offering) int { return cmp.Compare(a.Reservation.Available, b.Reservation.Available) }).Reservation
-	return templates.Reservation{ID: best.ID, CapacityBlock: best.Type == cloud.CapacityBlock, Interruptible: best.Interruptible}, true
+	return templates.Reservation{ID: best.ID, CapacityBlock: best.Type == reservations.CapacityBlock, Interruptible: best.Interruptible}, true
 }

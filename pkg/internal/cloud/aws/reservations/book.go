@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -123,7 +122,7 @@ func (b *Book) Offers(ctx context.Context, class *awsv1.EC2NodeClass) []Offer {
 		switch e := b.entries[selected.ID]; {
 		case e == nil:
 			offer.Unavailable = "the reservation cannot be read"
-		case e.ended() || cloud.BlockClosing(selected, b.clock.Now()):
+		case e.ended() || BlockClosing(selected, b.clock.Now()):
 			offer.Unavailable = "the reservation is ending"
 		case e.available == 0:
 			offer.Unavailable = "the reservation is full"

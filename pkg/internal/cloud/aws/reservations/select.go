@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 )
@@ -37,7 +36,7 @@ func (b *Book) Select(ctx context.Context, class *awsv1.EC2NodeClass, groupARN s
 			continue
 		}
 		status := statusOf(r)
-		if cloud.BlockClosing(status, b.clock.Now()) {
+		if BlockClosing(status, b.clock.Now()) {
 			status.State = "expiring"
 		}
 		selected = append(selected, status)

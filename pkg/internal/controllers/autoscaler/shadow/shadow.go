@@ -7,18 +7,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	driftcontroller "github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/drift"
@@ -42,7 +38,7 @@ type View struct {
 	Clock clock.PassiveClock
 
 	// classes holds Stowage's own view of each class, as their status is Karpenter's.
-	classes   map[string]*awsv1.EC2NodeClass
+	classes   map[string]model.NodeClass
 	instances map[string]*drift.Instance
 	looked    time.Time
 	// drifted holds, by node, the verdicts on the last snapshot that Karpenter does not share.
@@ -64,17 +60,17 @@ func (c *View) Snapshot(ctx context.Context) (*model.Cluster, error) {
 // lookUp resolves the classes and lists the instances, if it is time or a class has changed.
 func (c *View) lookUp(ctx context.Context) {
 	classes := c.State.Classes.List()
-	if c.Clock.Since(c.looked) < lookupMaxAge && len(classes) == len(c.classes) && lo.EveryBy(classes, func(class *awsv1.EC2NodeClass) bool {
-		own := c.classes[class.Name]
-		return own != nil && own.UID == class.UID && own.Generation == class.Generation
+	if c.Clock.Since(c.looked) < lookupMaxAge && len(classes) == len(c.classes) && lo.EveryBy(classes, func(class model.NodeClass) bool {
+		own := c.classes[class.GetName()]
+		return own != nil && own.GetUID() == class.GetUID() && own.GetGeneration() == class.GetGeneration()
 	}) {
 		return
 	}
-	c.classes, c.looked = map[string]*awsv1.EC2NodeClass{}, c.Clock.Now()
+	c.classes, c.looked = map[string]model.NodeClass{}, c.Clock.Now()
 	for _, class := range classes {
-		c.classes[class.Name] = class.DeepCopy()
-		if err := c.Cloud.ResolveClass(ctx, c.classes[class.Name]); err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "resolving EC2NodeClass", "EC2NodeClass", class.Name)
+		var err error
+		if c.classes[class.GetName()], err = c.Cloud.Preview(ctx, class); err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "resolving a node class", c.State.Cloud.Class.Kind, class.GetName())
 		}
 	}
 	listed, err := c.Cloud.List(ctx)
@@ -84,16 +80,9 @@ func (c *View) lookUp(ctx context.Context) {
 	c.instances = driftcontroller.Instances(listed)
 }
 
-// fault says why nothing could be launched from a resolved class, or returns "".
-func fault(class *awsv1.EC2NodeClass) string {
-	return strings.Join(lo.FilterMap(class.Status.Conditions, func(c metav1.Condition, _ int) (string, bool) {
-		return c.Type + ": " + c.Message, c.Status != metav1.ConditionTrue && c.Type != awsv1.ConditionReady && c.Type != stowage.ConditionFullyHonored
-	}), "; ")
-}
-
 // usable returns Stowage's view of a class, or nil if it could not launch from it.
-func (c *View) usable(name string) *awsv1.EC2NodeClass {
-	if class := c.classes[name]; class != nil && fault(class) == "" {
+func (c *View) usable(name string) model.NodeClass {
+	if class := c.classes[name]; drift.Usable(class) {
 		return class
 	}
 	return nil
@@ -102,16 +91,16 @@ func (c *View) usable(name string) *awsv1.EC2NodeClass {
 // ownCatalog answers for Stowage's view of each class.
 type ownCatalog struct{ *View }
 
-func (c ownCatalog) InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error) {
-	own := c.usable(class.Name)
+func (c ownCatalog) InstanceTypes(ctx context.Context, class model.NodeClass) ([]*catalog.InstanceType, error) {
+	own := c.usable(class.GetName())
 	if own == nil {
-		return nil, fmt.Errorf("EC2NodeClass %q would not be ready", class.Name)
+		return nil, fmt.Errorf("%s %q would not be ready", c.State.Cloud.Class.Kind, class.GetName())
 	}
 	return c.Cloud.InstanceTypes(ctx, own)
 }
 
-func (c ownCatalog) Subnets(class *awsv1.EC2NodeClass) []catalog.Subnet {
-	return c.Cloud.Subnets(c.classes[class.Name])
+func (c ownCatalog) Subnets(class model.NodeClass) []catalog.Subnet {
+	return c.Cloud.Subnets(c.classes[class.GetName()])
 }
 
 // forgetUnregistered leaves out the nodes that Karpenter is just launching. With them,
@@ -135,10 +124,10 @@ func (c *View) judgeDrift(cluster *model.Cluster) map[string]drift.Verdict {
 			continue
 		}
 		class := claim.Spec.NodeClassRef.Name
-		verdict := drift.Judge(drift.Facts{
-			Now: cluster.Now, Claim: claim, Pool: c.State.Pools.Get(kube.PoolName(claim)),
+		verdict := drift.Facts{
+			Kind: c.Cloud, Now: cluster.Now, Claim: claim, Pool: c.State.Pools.Get(kube.PoolName(claim)),
 			Class: c.usable(class), Types: cluster.InstanceTypes[class], Instance: c.instances[claim.Status.ProviderID],
-		})
+		}.Judge()
 		if verdict.Reason != "" && !kube.Reached(claim, karpv1.ConditionDrifted) {
 			surprises[claim.Status.NodeName] = verdict
 		}
@@ -150,5 +139,5 @@ func (c *View) judgeDrift(cluster *model.Cluster) map[string]drift.Verdict {
 
 // faults returns, by name, why nothing could be launched from a class.
 func (c *View) faults() map[string]string {
-	return lo.OmitByValues(lo.MapValues(c.classes, func(class *awsv1.EC2NodeClass, _ string) string { return fault(class) }), []string{""})
+	return lo.OmitByValues(lo.MapValues(c.classes, func(class model.NodeClass, _ string) string { return model.ClassFault(class) }), []string{""})
 }

@@ -22,7 +22,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
@@ -61,7 +60,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, nil
 	}
 	claim := c.State.ClaimOf(node)
-	if claim == nil && node.Labels[awsv1.NodeClassLabelKey] == "" {
+	if claim == nil && node.Labels[c.State.Cloud.Labels.NodeClass] == "" {
 		// Another provider's controller uses the same finalizer.
 		return reconcile.Result{}, nil
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,9 +16,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -65,7 +64,10 @@ func (w *Watcher) read(ctx context.Context) error {
 	}
 	for _, pool := range w.env.State.Pools.List() {
 		class := w.env.State.Classes.Get(pool.Spec.Template.Spec.NodeClassRef.Name)
-		for _, subnet := range lo.FromPtr(class).Status.Subnets {
+		if class == nil {
+			continue
+		}
+		for _, subnet := range w.env.Cloud.SelectedSubnets(class) {
 			if slices.Contains(current, subnet.ZoneID) {
 				w.env.Events.Warning(pool, "ZonalShiftActive", "The cluster is shifted away from "+subnet.Zone+"; no instance is launched or ended there")
 			} else if slices.Contains(ended, subnet.ZoneID) {
@@ -97,13 +99,13 @@ func (w *Watcher) Shifted(ctx context.Context, zone string) bool {
 		return err != nil
 	}
 	for _, class := range w.env.State.Classes.List() {
-		if subnet, found := lo.Find(class.Status.Subnets, func(s awsv1.Subnet) bool { return s.Zone == zone }); found {
+		if subnet, found := lo.Find(w.env.Cloud.SelectedSubnets(class), func(s cloud.Subnet) bool { return s.Zone == zone }); found {
 			return slices.Contains(ids, subnet.ZoneID)
 		}
 	}
 	// No class selects the zone any more.
 	for _, claim := range w.env.State.Claims.List() {
-		if id := claim.Labels[awsv1.ZoneIDLabelKey]; id != "" && claim.Labels[corev1.LabelTopologyZone] == zone {
+		if id := claim.Labels[w.env.State.Cloud.Labels.ZoneID]; id != "" && claim.Labels[corev1.LabelTopologyZone] == zone {
 			return slices.Contains(ids, id)
 		}
 	}
@@ -124,7 +126,7 @@ type guarded struct {
 	watcher *Watcher
 }
 
-func (g guarded) InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error) {
+func (g guarded) InstanceTypes(ctx context.Context, class model.NodeClass) ([]*catalog.InstanceType, error) {
 	if _, err := g.watcher.await(ctx); err != nil {
 		return nil, err
 	}
@@ -139,7 +141,8 @@ func (g guarded) Launch(ctx context.Context, request cloud.LaunchRequest) (*clou
 }
 
 func (g guarded) Terminate(ctx context.Context, providerID string) error {
-	zone := path.Dir(strings.TrimPrefix(providerID, "aws:///"))
+	// A provider ID ends in "zone/instance".
+	zone := path.Base(path.Dir(providerID))
 	if !g.watcher.Shifted(ctx, zone) {
 		return g.Provider.Terminate(ctx, providerID)
 	}

@@ -15,11 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 const (
@@ -46,12 +46,12 @@ type Controller struct {
 
 // Register adds the controller to a manager.
 func (c *Controller) Register(mgr manager.Manager) error {
-	ofClass := func(resolved bool) func(*awsv1.EC2NodeClass) []string {
-		return func(class *awsv1.EC2NodeClass) []string {
-			if drift.Resolved(class) != resolved {
+	ofClass := func(resolved bool) func(model.NodeClass) []string {
+		return func(class model.NodeClass) []string {
+			if drift.Usable(class) != resolved {
 				return nil
 			}
-			return kube.Names(c.State.ClaimsOfClass(class.Name))
+			return kube.Names(c.State.ClaimsOfClass(class.GetName()))
 		}
 	}
 	// A pool's status changes with each of its claims, and plays no part.
@@ -61,15 +61,15 @@ func (c *Controller) Register(mgr manager.Manager) error {
 		Watches(&karpv1.NodePool{}, controllers.Enqueue(0, func(pool *karpv1.NodePool) []string {
 			return kube.Names(c.State.ClaimsOfPool(pool.Name))
 		}), builder.WithPredicates(respecified)).
-		Watches(&awsv1.EC2NodeClass{}, controllers.Enqueue(0, ofClass(true))).
-		Watches(&awsv1.EC2NodeClass{}, controllers.Enqueue(resolveAllowance, ofClass(false))).
+		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, ofClass(true))).
+		Watches(c.Cloud.NewClass(), controllers.Enqueue(resolveAllowance, ofClass(false))).
 		Complete(c)
 }
 
 // Reconcile judges a claim.
 func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	claim := c.State.Claims.Get(request.Name)
-	if claim == nil || claim.DeletionTimestamp != nil || !kube.Managed(claim.Spec.NodeClassRef) {
+	claim := c.State.ManagedClaim(request.Name)
+	if claim == nil || claim.DeletionTimestamp != nil {
 		return reconcile.Result{}, nil
 	}
 	verdict, informed := c.judge(ctx, claim)
@@ -88,11 +88,11 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 // judge also reports whether the cloud told it all that it asked.
 func (c *Controller) judge(ctx context.Context, claim *karpv1.NodeClaim) (_ drift.Verdict, informed bool) {
 	facts := drift.Facts{
-		Now: c.Clock.Now(), Claim: claim,
+		Kind: c.Cloud, Now: c.Clock.Now(), Claim: claim,
 		Pool: c.State.Pools.Get(kube.PoolName(claim)), Class: c.State.Classes.Get(claim.Spec.NodeClassRef.Name),
 	}
-	if claim.Status.ProviderID == "" || facts.Pool == nil || !drift.Resolved(facts.Class) {
-		return drift.Judge(facts), true
+	if claim.Status.ProviderID == "" || facts.Pool == nil || !drift.Usable(facts.Class) {
+		return facts.Judge(), true
 	}
 	types, err := c.Cloud.InstanceTypes(ctx, facts.Class)
 	if err == nil {
@@ -100,20 +100,20 @@ func (c *Controller) judge(ctx context.Context, claim *karpv1.NodeClaim) (_ drif
 	} else if ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "listing instance types")
 	}
-	// A verdict that nothing about the instance could change does not wait for EC2.
+	// A verdict that nothing about the instance could change does not wait for the cloud.
 	facts.Instance = &drift.Instance{}
-	switch verdict := drift.Judge(facts); {
+	switch verdict := facts.Judge(); {
 	case verdict.Reason == drift.ReasonInstanceType:
-	case verdict.Reason != "", len(facts.Class.Status.Subnets)+len(facts.Class.Status.SecurityGroups) == 0:
+	case verdict.Reason != "", len(c.Cloud.SelectedSubnets(facts.Class)) == 0:
 		return verdict, err == nil
 	}
 	if facts.Instance = c.instances.find(ctx, c.Env, claim.Status.ProviderID, routineMaxAge); facts.Instance == nil || recorded(claim) != "" {
 		facts.Instance = c.instances.find(ctx, c.Env, claim.Status.ProviderID, listingMaxAge)
 	}
-	verdict := drift.Judge(facts)
+	verdict := facts.Judge()
 	if verdict.Reason != "" && verdict.Reason != recorded(claim) {
 		facts.Instance = c.instances.find(ctx, c.Env, claim.Status.ProviderID, evidenceMaxAge)
-		verdict = drift.Judge(facts)
+		verdict = facts.Judge()
 	}
 	return verdict, err == nil && facts.Instance != nil
 }

@@ -135,7 +135,7 @@ func (c *Collector) collectClaims(ctx context.Context, instances []*cloud.Instan
 	listed := lo.KeyBy(instances, func(instance *cloud.Instance) string { return instance.ProviderID })
 	var errs []error
 	for _, claim := range c.State.Claims.List() {
-		if claim.Status.ProviderID == "" || claim.DeletionTimestamp != nil || !kube.Managed(claim.Spec.NodeClassRef) {
+		if claim.Status.ProviderID == "" || claim.DeletionTimestamp != nil || !c.State.Cloud.Manages(claim.Spec.NodeClassRef) {
 			continue
 		}
 		if instance, found := listed[claim.Status.ProviderID]; found && instance.Terminating || !found && !c.Fresh(claim) {

@@ -124,8 +124,8 @@ func (a *Activity) update(claim string, change func(*podLog)) podLog {
 
 // Reconcile writes a claim's latest pod event, and whether it has been quiet since.
 func (a *Activity) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	claim := a.State.Claims.Get(request.Name)
-	if claim == nil || claim.DeletionTimestamp != nil || !kube.Managed(claim.Spec.NodeClassRef) {
+	claim := a.State.ManagedClaim(request.Name)
+	if claim == nil || claim.DeletionTimestamp != nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		delete(a.logs, request.Name)

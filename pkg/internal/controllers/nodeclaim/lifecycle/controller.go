@@ -19,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
@@ -73,11 +72,9 @@ func (c *Controller) Register(mgr manager.Manager) error {
 
 // Reconcile takes a claim's next step.
 func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	switch claim := c.State.Claims.Get(request.Name); {
+	switch claim := c.State.ManagedClaim(request.Name); {
 	case claim == nil:
 		c.retryAt.Delete(request.Name)
-		return reconcile.Result{}, nil
-	case !kube.Managed(claim.Spec.NodeClassRef):
 		return reconcile.Result{}, nil
 	case c.Behind(claim):
 		return controllers.Result(controllers.PollInterval, nil)
@@ -250,7 +247,7 @@ func (c *Controller) timeOut(ctx context.Context, claim *karpv1.NodeClaim, cause
 
 // tag names the Node and claim on the instance, and drops the launch's record.
 func (c *Controller) tag(ctx context.Context, claim *karpv1.NodeClaim) (time.Duration, error) {
-	if claim.Annotations[awsv1.TaggedAnnotationKey] != "true" {
+	if !c.Tagged(claim) {
 		switch err := c.Cloud.TagRegistered(ctx, claim.Status.ProviderID, claim.Status.NodeName, claim.Name); {
 		case errors.Is(err, cloud.ErrNotFound) || errors.Is(err, cloud.ErrBusy):
 			return 5 * controllers.PollInterval, nil
@@ -260,8 +257,9 @@ func (c *Controller) tag(ctx context.Context, claim *karpv1.NodeClaim) (time.Dur
 		}
 	}
 	_, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, awsv1.TaggedAnnotationKey, "true")
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, awsv1.ClusterNameTaggedAnnotationKey, "true")
+		for _, key := range c.Cloud.TaggedAnnotations() {
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, key, "true")
+		}
 		delete(claim.Annotations, stowage.LaunchTokenAnnotation)
 		delete(claim.Annotations, stowage.OfferingsAnnotation)
 		delete(claim.Annotations, stowage.SubnetsAnnotation)

@@ -11,6 +11,8 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -37,7 +39,7 @@ func instanceType(name, cpu string, price float64) *catalog.InstanceType {
 var _ = DescribeTable("the offerings of a claim that no plan made",
 	func(spec string, want ...string) {
 		claim := claimWith(spec)
-		offerings := cheapestOfferings(claim, ownLabels(claim), []*catalog.InstanceType{instanceType("big", "8", 2), instanceType("small", "2", 1)})
+		offerings := cheapestOfferings(nodeclass.Cloud, claim, ownLabels(nodeclass.Cloud, claim), []*catalog.InstanceType{instanceType("big", "8", 2), instanceType("small", "2", 1)})
 		Expect(lo.Map(offerings, func(o plan.Offering, _ int) string { return o.InstanceType + " " + o.Zone + " " + o.CapacityType })).To(HaveExactElements(want))
 	},
 	Entry("are the cheapest available, of one capacity type", `{}`, "small a spot", "big a spot"),
@@ -55,7 +57,7 @@ var _ = DescribeTable("a claim that no plan made, for a type with choices and re
 			catalog.Offering{Zone: "a", CapacityType: "reserved", Price: 1e-7, Reservation: catalog.Reservation{ID: "cr-full"}},
 			catalog.Offering{Zone: "b", CapacityType: "reserved", Price: 1e-7, Reservation: catalog.Reservation{ID: "cr-open", Available: 1}})
 		claim := claimWith("requirements: [{key: " + key + ", operator: In, values: [" + value + "]}]")
-		first := lo.FirstOrEmpty(cheapestOfferings(claim, ownLabels(claim), []*catalog.InstanceType{kind}))
+		first := lo.FirstOrEmpty(cheapestOfferings(nodeclass.Cloud, claim, ownLabels(nodeclass.Cloud, claim), []*catalog.InstanceType{kind}))
 		Expect(first.Zone + " " + first.CapacityType).To(Equal(want))
 	},
 	Entry("takes a reservation with room first", "team", "x", "b reserved"),
@@ -66,10 +68,10 @@ var _ = DescribeTable("a claim that no plan made, for a type with choices and re
 
 var _ = DescribeTable("the subnets of a launch",
 	func(planned string, want map[string][]string) {
-		claim, class := &karpv1.NodeClaim{}, &awsv1.EC2NodeClass{}
+		claim := &karpv1.NodeClaim{}
 		claim.Annotations = map[string]string{stowage.SubnetsAnnotation: planned}
-		class.Status.Subnets = []awsv1.Subnet{{ID: "s1", Zone: "a"}, {ID: "s2", Zone: "a"}, {ID: "s3", Zone: "b"}}
-		Expect(plannedSubnets(claim, class)).To(Equal(want))
+		selected := []cloud.Subnet{{ID: "s1", Zone: "a"}, {ID: "s2", Zone: "a"}, {ID: "s3", Zone: "b"}}
+		Expect(plannedSubnets(claim, selected)).To(Equal(want))
 	},
 	Entry("are those of the plan", "s2,s3", map[string][]string{"a": {"s2"}, "b": {"s3"}}),
 	Entry("are any if the plan names none", "", map[string][]string(nil)),
@@ -77,7 +79,9 @@ var _ = DescribeTable("the subnets of a launch",
 )
 
 var _ = DescribeTable("the label for a custom requirement",
-	func(rules, want string) { Expect(ownLabels(claimWith("requirements: " + rules))["k"]).To(Equal(want)) },
+	func(rules, want string) {
+		Expect(ownLabels(nodeclass.Cloud, claimWith("requirements: "+rules))["k"]).To(Equal(want))
+	},
 	Entry("meets every rule", `[{key: k, operator: In, values: [a, b]}, {key: k, operator: NotIn, values: [a]}]`, "b"),
 	Entry("meets a bound", `[{key: k, operator: Gt, values: ["4"]}]`, "5"),
 	Entry("is absent if it may be", `[{key: k, operator: NotIn, values: [a]}]`, ""),

@@ -4,26 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
-	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/model/overlay"
 )
@@ -52,15 +51,13 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 		}
 		return c.attempt(ctx, claim, class, true)
 	}
-	if class == nil || class.DeletionTimestamp != nil {
-		return c.withoutClass(ctx, claim, fmt.Sprintf("EC2NodeClass %q does not exist or is being deleted", name))
-	}
-	switch ready := conditions.Current(class, class.Status.Conditions, awsv1.ConditionReady); ready.Status {
-	case metav1.ConditionFalse:
-		return c.withoutClass(ctx, claim, fmt.Sprintf("EC2NodeClass %q is not ready: %s", name, ready.Message))
-	case metav1.ConditionUnknown:
-		return c.retryLater(ctx, claim, "NodeClassNotReady", fmt.Sprintf("EC2NodeClass %q has not been resolved yet", name))
-	case metav1.ConditionTrue:
+	if reason, message := c.ClassFault(name, class); reason != "" {
+		// A claim that was applied together with its class gets a moment for that to arrive.
+		justApplied := !annotations.HasPods(claim) && c.Clock.Since(claim.CreationTimestamp.Time) < 5*controllers.PollInterval
+		if justApplied || reason == karpv1.ReasonNodeClassReadinessUnknown {
+			return c.retryLater(ctx, claim, "NodeClassNotReady", message)
+		}
+		return 0, c.Discard(ctx, claim, "nodeclass_not_ready", "NodeClassNotReady", message)
 	}
 
 	labels, offerings := claim.Labels, annotations.Offerings(claim)
@@ -70,10 +67,10 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 			log.FromContext(ctx).Error(err, "listing instance types")
 			return c.retryLater(ctx, claim, "InstanceTypesUnknown", "instance types cannot be listed at present; see the controller's log")
 		}
-		labels = ownLabels(claim)
+		labels = ownLabels(c.State.Cloud, claim)
 		types = c.State.AsMeasured(class, types)
 		overlays := overlay.Resolve(c.State.Cloud, c.State.Overlays.List(), c.State.ManagedPools(), map[string][]*catalog.InstanceType{name: types})
-		if offerings = cheapestOfferings(claim, labels, overlays.ForClaim(claim, labels, types)); len(offerings) == 0 {
+		if offerings = cheapestOfferings(c.State.Cloud, claim, labels, overlays.ForClaim(claim, labels, types)); len(offerings) == 0 {
 			return c.retryLater(ctx, claim, "NoCompatibleInstanceTypes", "no available offering meets spec.requirements and spec.resources.requests")
 		}
 	}
@@ -82,8 +79,8 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 		controllerutil.AddFinalizer(claim, karpv1.TerminationFinalizer)
 		claim.Labels = labels
 		annotations.SetOfferings(claim, offerings)
-		drifthash.OfClass(class).Apply(claim)
-		claim.Annotations[awsv1.InstanceProfileAnnotationKey] = class.Status.InstanceProfile
+		c.Cloud.Stamp(class).Apply(claim)
+		maps.Copy(claim.Annotations, c.Cloud.LaunchAnnotations(class))
 		claim.Annotations[stowage.LaunchTokenAnnotation] = string(uuid.NewUUID())
 	})
 	if err != nil {
@@ -92,21 +89,12 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 	return c.attempt(ctx, claim, class, false)
 }
 
-// withoutClass deletes a claim whose class is unusable. A claim that was applied
-// together with its class gets a moment for that to arrive.
-func (c *Controller) withoutClass(ctx context.Context, claim *karpv1.NodeClaim, message string) (time.Duration, error) {
-	if !annotations.HasPods(claim) && c.Clock.Since(claim.CreationTimestamp.Time) < 5*controllers.PollInterval {
-		return c.retryLater(ctx, claim, "NodeClassNotReady", message)
-	}
-	return 0, c.Discard(ctx, claim, "nodeclass_not_ready", "NodeClassNotReady", message)
-}
-
 func (c *Controller) reread(ctx context.Context, claim *karpv1.NodeClaim) (*karpv1.NodeClaim, error) {
 	current := &karpv1.NodeClaim{}
 	return current, c.Live.Get(ctx, client.ObjectKeyFromObject(claim), current)
 }
 
-func (c *Controller) attempt(ctx context.Context, claim *karpv1.NodeClaim, class *awsv1.EC2NodeClass, replay bool) (time.Duration, error) {
+func (c *Controller) attempt(ctx context.Context, claim *karpv1.NodeClaim, class model.NodeClass, replay bool) (time.Duration, error) {
 	claim, outcome, err := c.send(ctx, claim, class, replay)
 	failure, definite := errors.AsType[*cloud.LaunchError](outcome)
 	switch {
@@ -125,9 +113,9 @@ func (c *Controller) attempt(ctx context.Context, claim *karpv1.NodeClaim, class
 
 // send makes the launch that the claim's token stands for, and records what is
 // then known. outcome is the cloud's error, and err is a failure to record.
-func (c *Controller) send(ctx context.Context, claim *karpv1.NodeClaim, class *awsv1.EC2NodeClass, replay bool) (_ *karpv1.NodeClaim, outcome, err error) {
+func (c *Controller) send(ctx context.Context, claim *karpv1.NodeClaim, class model.NodeClass, replay bool) (_ *karpv1.NodeClaim, outcome, err error) {
 	instance, outcome := c.Cloud.Launch(ctx, cloud.LaunchRequest{
-		Claim: claim.DeepCopy(), Class: class, Offerings: annotations.Offerings(claim), Subnets: plannedSubnets(claim, class),
+		Claim: claim.DeepCopy(), Class: class, Offerings: annotations.Offerings(claim), Subnets: plannedSubnets(claim, c.Cloud.SelectedSubnets(class)),
 		Token: token(claim), Replay: replay,
 		Record: func(ctx context.Context, shared string) error {
 			seated := claim.DeepCopy()

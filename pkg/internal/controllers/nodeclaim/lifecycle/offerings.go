@@ -9,28 +9,30 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-// maxTypes keeps a launch within the size of request that EC2 accepts.
+// maxTypes keeps a launch within the size of request that a cloud accepts.
 const maxTypes = 60
 
-var launchLabels = append(awsv1.WellKnownLabels(),
+// launchLabels are set by a launch, along with those of the provider.
+var launchLabels = []string{
 	corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelWindowsBuild, corev1.LabelHostname,
-	corev1.LabelTopologyRegion, corev1.LabelTopologyZone, awsv1.ZoneIDLabelKey, karpv1.CapacityTypeLabelKey)
+	corev1.LabelTopologyRegion, corev1.LabelTopologyZone, karpv1.CapacityTypeLabelKey,
+}
 
 // ownLabels returns the labels of a claim that no plan made: those it has, and
 // an allowed value for each custom key that its requirements call for.
-func ownLabels(claim *karpv1.NodeClaim) map[string]string {
-	labels := lo.Assign(claim.Labels, map[string]string{awsv1.NodeClassLabelKey: claim.Spec.NodeClassRef.Name})
+func ownLabels(provider *catalog.Cloud, claim *karpv1.NodeClaim) map[string]string {
+	labels := lo.Assign(claim.Labels, map[string]string{provider.Labels.NodeClass: claim.Spec.NodeClassRef.Name})
+	launched := slices.Concat(launchLabels, provider.Labels.WellKnown, []string{provider.Labels.ZoneID})
 	for key, rules := range lo.GroupBy(claim.Spec.Requirements, func(r karpv1.Requirement) string { return requirements.Normalize(r.Key) }) {
-		if _, set := labels[key]; set || slices.Contains(launchLabels, key) || requirements.Matches(rules, labels) {
+		if _, set := labels[key]; set || slices.Contains(launched, key) || requirements.Matches(rules, labels) {
 			continue
 		}
 		if value, found := lo.Find(candidateValues(rules), func(value string) bool {
@@ -56,7 +58,7 @@ func candidateValues(rules []karpv1.Requirement) []string {
 
 // cheapestOfferings ranks the offerings that meet a claim's requirements and
 // requests, in the capacity type of the cheapest. labels are the claim's own.
-func cheapestOfferings(claim *karpv1.NodeClaim, labels map[string]string, types []*catalog.InstanceType) []plan.Offering {
+func cheapestOfferings(provider *catalog.Cloud, claim *karpv1.NodeClaim, labels map[string]string, types []*catalog.InstanceType) []plan.Offering {
 	required := func(key string) bool {
 		return slices.ContainsFunc(claim.Spec.Requirements, func(r karpv1.Requirement) bool { return r.Key == key })
 	}
@@ -65,8 +67,8 @@ func cheapestOfferings(claim *karpv1.NodeClaim, labels map[string]string, types 
 		for _, variant := range instanceType.Variants(required) {
 			own := lo.Assign(labels, variant.Labels)
 			for _, o := range variant.Offerings {
-				onSale := o.Unavailable == "" && (o.Reservation.ID == "" || o.Reservation.Available > 0) && variant.Sells(nodeclass.Cloud, &o)
-				if onSale && holds(instanceType.SoldAs(&o).Allocatable, claim.Spec.Resources.Requests) && requirements.Matches(claim.Spec.Requirements, lo.Assign(own, o.Labels(nodeclass.Cloud))) {
+				onSale := o.Unavailable == "" && (o.Reservation.ID == "" || o.Reservation.Available > 0) && variant.Sells(provider, &o)
+				if onSale && holds(instanceType.SoldAs(&o).Allocatable, claim.Spec.Resources.Requests) && requirements.Matches(claim.Spec.Requirements, lo.Assign(own, o.Labels(provider))) {
 					offerings = append(offerings, plan.Offering{InstanceType: variant.Name, Zone: o.Zone, CapacityType: o.CapacityType, HourlyPrice: o.Price})
 				}
 			}
@@ -98,14 +100,14 @@ func holds(allocatable, requests corev1.ResourceList) bool {
 
 // plannedSubnets returns, by zone, those of the class's subnets that the claim's plan
 // found addresses in. It is nil if the plan did not count addresses.
-func plannedSubnets(claim *karpv1.NodeClaim, class *awsv1.EC2NodeClass) map[string][]string {
+func plannedSubnets(claim *karpv1.NodeClaim, selected []cloud.Subnet) map[string][]string {
 	listed := claim.Annotations[stowage.SubnetsAnnotation]
 	if listed == "" {
 		return nil
 	}
 	byZone := map[string][]string{}
 	for id := range strings.SplitSeq(listed, ",") {
-		if subnet, selected := lo.Find(class.Status.Subnets, func(s awsv1.Subnet) bool { return s.ID == id }); selected {
+		if subnet, found := lo.Find(selected, func(s cloud.Subnet) bool { return s.ID == id }); found {
 			byZone[subnet.Zone] = append(byZone[subnet.Zone], id)
 		}
 	}

@@ -67,7 +67,7 @@ func (c *Controller) pass(ctx context.Context) error {
 }
 
 func (c *Controller) plan(ctx context.Context, nodes []*corev1.Node) []repair.Verdict {
-	return repair.Plan(c.Clock.Now(), c.Triggers, nodes, c.State.Claims.List(), func(zone string) bool { return c.Shifted(ctx, zone) })
+	return repair.Plan(c.State.Cloud, c.Clock.Now(), c.Triggers, nodes, c.State.Claims.List(), func(zone string) bool { return c.Shifted(ctx, zone) })
 }
 
 // replace deletes a claim and then ends its drain's grace. In the other order, a

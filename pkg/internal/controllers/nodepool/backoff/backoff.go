@@ -29,8 +29,8 @@ func (c *Controller) Register(mgr manager.Manager) error {
 
 // Reconcile looks again every few seconds while a pool has failures on record.
 func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pool := c.State.Pools.Get(request.Name)
-	if pool == nil || !kube.Managed(pool.Spec.Template.Spec.NodeClassRef) {
+	pool := c.State.ManagedPool(request.Name)
+	if pool == nil {
 		return reconcile.Result{}, nil
 	}
 	failed := poolbackoff.Of(pool, c.Clock.Now())

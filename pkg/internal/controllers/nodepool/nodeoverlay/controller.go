@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
@@ -36,7 +35,7 @@ func (c *Controller) Register(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("nodeoverlay").WithOptions(controllers.Workers(1)).
 		Watches(&karpv1alpha1.NodeOverlay{}, all).
 		Watches(&karpv1.NodePool{}, all, respecified).
-		Watches(&awsv1.EC2NodeClass{}, all).
+		Watches(c.Cloud.NewClass(), all).
 		Complete(c)
 }
 
@@ -49,9 +48,9 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	var errs []error
 	types := map[string][]*catalog.InstanceType{}
 	for _, class := range c.State.Classes.List() {
-		if drift.Resolved(class) {
+		if drift.Usable(class) {
 			listed, err := c.Cloud.InstanceTypes(ctx, class)
-			types[class.Name], errs = listed, append(errs, err)
+			types[class.GetName()], errs = listed, append(errs, err)
 		}
 	}
 	faults := overlay.Resolve(c.State.Cloud, overlays, c.State.ManagedPools(), types).Faults

@@ -19,10 +19,9 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/kube"
-	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
+	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 const (
@@ -31,16 +30,33 @@ const (
 	retryInterval = 10 * time.Second
 )
 
-// Controller reconciles EC2NodeClasses.
-type Controller struct{ controllers.Env }
+// Resolver is what the controller needs of AWS beyond a cloud.Provider.
+type Resolver interface {
+	// ResolveClass looks up what the class selects, creates its instance profile if it
+	// needs one, and writes the results and every condition but Ready into class.Status.
+	// A failed lookup keeps the previous result and is returned.
+	ResolveClass(ctx context.Context, class *awsv1.EC2NodeClass) error
+	// ReleaseClass deletes what was created for a class that no claim uses.
+	ReleaseClass(ctx context.Context, class *awsv1.EC2NodeClass) error
+}
 
-// Register adds the controller to a manager.
-func (c *Controller) Register(mgr manager.Manager) error {
-	return builder.ControllerManagedBy(mgr).Named("nodeclass").WithOptions(controllers.Workers(10)).
+// Controller reconciles EC2NodeClasses.
+type Controller struct {
+	controllers.Env
+	Resolver Resolver
+}
+
+// Register returns a function that adds the controller to a manager.
+func Register(mgr manager.Manager, resolver Resolver) func(controllers.Env) error {
+	return func(env controllers.Env) error { return (&Controller{env, resolver}).register(mgr) }
+}
+
+func (c *Controller) register(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).Named(controllers.ClassController).WithOptions(controllers.Workers(10)).
 		For(&awsv1.EC2NodeClass{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(0, func(claim *karpv1.NodeClaim) []string {
-			if class := c.State.Classes.Get(claim.Spec.NodeClassRef.Name); class != nil && class.DeletionTimestamp != nil {
-				return []string{class.Name}
+			if class := c.State.Classes.Get(claim.Spec.NodeClassRef.Name); class != nil && class.GetDeletionTimestamp() != nil {
+				return []string{class.GetName()}
 			}
 			return nil
 		})).
@@ -49,7 +65,7 @@ func (c *Controller) Register(mgr manager.Manager) error {
 
 // Reconcile resolves a class, or releases one that is being deleted.
 func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	switch class := c.State.Classes.Get(request.Name); {
+	switch class, _ := c.State.Classes.Get(request.Name).(*awsv1.EC2NodeClass); {
 	case class == nil:
 		return reconcile.Result{}, nil
 	case class.DeletionTimestamp != nil:
@@ -60,7 +76,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 }
 
 func (c *Controller) resolve(ctx context.Context, class *awsv1.EC2NodeClass) (time.Duration, error) {
-	stamp := drifthash.OfClass(class)
+	stamp := c.Cloud.Stamp(class)
 	if err := c.AdoptHashes(ctx, stamp, class, c.State.ClaimsOfClass(class.Name)); err != nil {
 		return 0, err
 	}
@@ -74,8 +90,8 @@ func (c *Controller) resolve(ctx context.Context, class *awsv1.EC2NodeClass) (ti
 	}
 	var lookup error
 	class, err = controllers.PatchStatus(ctx, c.Client, class, func(class *awsv1.EC2NodeClass) {
-		lookup = c.Cloud.ResolveClass(ctx, class)
-		conditions.Edit(class, &class.Status.Conditions, c.Clock.Now()).Summarize(dependencies(class)...)
+		lookup = metrics.CloudCall(ctx, c.Cloud, controllers.ClassController, "ResolveClass", func(ctx context.Context) error { return c.Resolver.ResolveClass(ctx, class) })
+		classes.Summarize(class, c.Clock.Now())
 	})
 	if lookup != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(lookup, "resolving EC2NodeClass")
@@ -92,17 +108,6 @@ func (c *Controller) resolve(ctx context.Context, class *awsv1.EC2NodeClass) (ti
 	return refreshInterval, err
 }
 
-func dependencies(class *awsv1.EC2NodeClass) []string {
-	kinds := []string{
-		awsv1.ConditionAMIsReady, awsv1.ConditionSubnetsReady, awsv1.ConditionSecurityGroupsReady,
-		awsv1.ConditionInstanceProfileReady, awsv1.ConditionPlacementGroupReady, awsv1.ConditionValidationSucceeded,
-	}
-	if meta.FindStatusCondition(class.Status.Conditions, awsv1.ConditionCapacityReservationsReady) != nil {
-		kinds = append(kinds, awsv1.ConditionCapacityReservationsReady)
-	}
-	return kinds
-}
-
 func (c *Controller) release(ctx context.Context, class *awsv1.EC2NodeClass) (time.Duration, error) {
 	if !controllerutil.ContainsFinalizer(class, awsv1.TerminationFinalizer) {
 		return 0, nil
@@ -116,11 +121,11 @@ func (c *Controller) release(ctx context.Context, class *awsv1.EC2NodeClass) (ti
 		return 0, fmt.Errorf("confirming that no NodeClaim uses the class: %w", err)
 	}
 	if slices.ContainsFunc(claims.Items, func(claim karpv1.NodeClaim) bool {
-		return kube.Managed(claim.Spec.NodeClassRef) && claim.Spec.NodeClassRef.Name == class.Name
+		return c.State.Cloud.Manages(claim.Spec.NodeClassRef) && claim.Spec.NodeClassRef.Name == class.Name
 	}) {
 		return controllers.PollInterval, nil
 	}
-	if err := c.Cloud.ReleaseClass(ctx, class.DeepCopy()); err != nil {
+	if err := metrics.CloudCall(ctx, c.Cloud, controllers.ClassController, "ReleaseClass", func(ctx context.Context) error { return c.Resolver.ReleaseClass(ctx, class.DeepCopy()) }); err != nil {
 		return 0, fmt.Errorf("deleting the class's cloud resources: %w", err)
 	}
 	_, err := controllers.Patch(ctx, c.Client, class, func(class *awsv1.EC2NodeClass) {

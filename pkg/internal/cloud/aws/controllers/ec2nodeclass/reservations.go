@@ -13,20 +13,21 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 )
 
 // followReservations deletes the claims of a capacity block that is about to end, and
 // makes on-demand claims of those that have outlived their reservation.
 func (c *Controller) followReservations(ctx context.Context, class *awsv1.EC2NodeClass) error {
-	reservations := lo.KeyBy(class.Status.CapacityReservations, func(r awsv1.CapacityReservation) string { return r.ID })
+	selected := lo.KeyBy(class.Status.CapacityReservations, func(r awsv1.CapacityReservation) string { return r.ID })
 	var errs []error
 	var demotable []*karpv1.NodeClaim
 	for _, claim := range c.State.ClaimsOfClass(class.Name) {
 		if claim.Labels[karpv1.CapacityTypeLabelKey] != karpv1.CapacityTypeReserved || claim.Status.ProviderID == "" || claim.DeletionTimestamp != nil {
 			continue
 		}
-		if r := reservations[claim.Labels[awsv1.CapacityReservationIDLabelKey]]; cloud.BlockClosing(r, c.Clock.Now()) {
+		if r := selected[claim.Labels[awsv1.CapacityReservationIDLabelKey]]; reservations.BlockClosing(r, c.Clock.Now()) {
 			errs = append(errs, client.IgnoreNotFound(c.Discard(ctx, claim, "capacity_block_ending", "CapacityBlockEnding",
 				fmt.Sprintf("Capacity block %s ends at %s, so the node is drained before EC2 terminates it", r.ID, r.EndTime.UTC().Format(time.RFC3339)))))
 		} else if outlivesReservation(claim) {
@@ -43,8 +44,8 @@ func (c *Controller) followReservations(ctx context.Context, class *awsv1.EC2Nod
 	listed := lo.KeyBy(instances, func(instance *cloud.Instance) string { return instance.ProviderID })
 	for _, claim := range demotable {
 		// A listing may show a new instance before it shows its reservation.
-		_, selected := reservations[claim.Labels[awsv1.CapacityReservationIDLabelKey]]
-		if instance := listed[claim.Status.ProviderID]; instance != nil && !instance.Terminating && instance.ReservationID == "" && (!selected || !c.Fresh(claim)) {
+		_, known := selected[claim.Labels[awsv1.CapacityReservationIDLabelKey]]
+		if instance := listed[claim.Status.ProviderID]; instance != nil && !instance.Terminating && instance.ReservationID == "" && (!known || !c.Fresh(claim)) {
 			errs = append(errs, c.demote(ctx, claim))
 		}
 	}
@@ -53,7 +54,7 @@ func (c *Controller) followReservations(ctx context.Context, class *awsv1.EC2Nod
 
 // outlivesReservation is false where EC2 ends the instance along with its reservation.
 func outlivesReservation(claim *karpv1.NodeClaim) bool {
-	return claim.Labels[awsv1.CapacityReservationTypeLabelKey] != cloud.CapacityBlock && claim.Labels[awsv1.CapacityReservationInterruptibleLabelKey] != "true"
+	return claim.Labels[awsv1.CapacityReservationTypeLabelKey] != reservations.CapacityBlock && claim.Labels[awsv1.CapacityReservationInterruptibleLabelKey] != "true"
 }
 
 // demote changes the claim last, since its labels are what brings another attempt.
