@@ -1,5 +1,5 @@
 // Command soak runs Stowage in the sandbox under constant churn and seeded faults,
-// and fails if the independent watcher finds a promise broken. docs/faults.md
+// and fails if the independent watcher finds a promise broken. designs/testing.md
 // describes it.
 package main
 

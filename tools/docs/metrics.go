@@ -93,7 +93,7 @@ func text(expression ast.Expr) (string, bool) {
 func metricsPage(metrics []metric, remarks notes) string {
 	p := newPage("Metrics", "pkg/internal/telemetry/metrics and pkg/internal/controllers/clustermetrics",
 		"The leader serves these at `/metrics`, beside controller-runtime's own. A metric with labels appears with its first series. The chart\n"+
-			"has [alerts and a dashboard](../install.md#monitoring).")
+			"has [alerts and a dashboard](../operating.md#monitoring).")
 	for _, family := range []struct{ prefix, title string }{
 		{"stowage_", "Stowage's own"}, {"karpenter_", "With Karpenter's names and meaning"},
 		{"operator_", "For each of the kinds nodeclaim, node, nodepool and ec2nodeclass"}, {"descheduler_", "With the descheduler's names"},

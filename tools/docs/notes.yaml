@@ -1,21 +1,21 @@
 # What the references add to a flag's or a metric's own description, in Markdown.
 
-INTERRUPTION_QUEUE: See [the queue](../interruptions.md#the-queue).
-ENABLE_ZONAL_SHIFT: See [zonal shift](../interruptions.md#zonal-shift).
-DISABLE_RESERVATIONS: No pod is then patched. See [reservations](../../designs/reservations.md).
+INTERRUPTION_QUEUE: See [the queue](../disruption.md#interruptions).
+ENABLE_ZONAL_SHIFT: See [zonal shift](../disruption.md#zonal-shift).
+DISABLE_RESERVATIONS: No pod is then patched. See [reserved nodes](../provisioning.md#reserved-nodes).
 EXPIRY_GRACE_PERIOD: Never longer than its `expireAfter`.
 FEATURE_GATES: >-
-  `SpotToSpotConsolidation=true` lets a spot node be replaced by a cheaper one. `NodeRepair=true` turns on [repair](../repair.md).
+  `SpotToSpotConsolidation=true` lets a spot node be replaced by a cheaper one. `NodeRepair=true` turns on [repair](../disruption.md#node-repair).
   `ReservedCapacity=false` turns off [capacity reservations](../aws.md#capacity-reservations).
-  The others turn on [static pools](../static-pools.md), [overlays](../overlays.md) and [buffers](../buffers.md).
+  The others turn on [static pools](../provisioning.md#static-pools), [overlays](../provisioning.md#overlays) and [buffers](../provisioning.md#buffers).
 REPLACE_NODES_FOR_DAEMONSETS: See [disruption](../disruption.md#a-daemonset-that-does-not-fit).
-NODE_REPAIR_CONDITIONS: See [repair](../repair.md).
-DESCHEDULER_POLICY: The chart makes it from the value. See [the policy](../policy.md).
+NODE_REPAIR_CONDITIONS: See [repair](../disruption.md#node-repair).
+DESCHEDULER_POLICY: The chart makes it from the value. See [the policy](../rebalancing.md#the-policy).
 LEADER_ELECTION_NAME: The chart's Role allows only this Lease.
 LEADER_ELECTION_NAMESPACE: Required outside a cluster.
 HEALTH_PROBE_PORT: "`/readyz` passes once the caches are full."
 MEMORY_LIMIT: Go's garbage collector aims at 90% of it, less 48 MiB. The chart takes it from `controller.resources`.
-SHADOW_MODE: See [switching](../switching.md).
+SHADOW_MODE: See [switching](../install.md#2-try-shadow-mode).
 LOG_LEVEL: Logs are JSON.
 
 stowage_blocked_nodes: "`cause` is as in a plan's `blocked`, `BackOff` after a roll-back, `ZonalShift`, `Adopted` or `Paused`."
@@ -24,12 +24,12 @@ stowage_loop_last_success_timestamp_seconds: "`loop` is `provisioning`, `disrupt
 stowage_moves_total: "`outcome` is `completed`, `forced` (deleted with pods left) or `rolled_back`."
 stowage_planned_pods_bound_total: "`node` is `planned` or `other`."
 stowage_reservations_ended_total: "`outcome` is `fulfilled`, `timed_out` or `abandoned`."
-stowage_shadow_nodes: &shadow See [switching](../switching.md).
+stowage_shadow_nodes: &shadow See [switching](../install.md#2-try-shadow-mode).
 stowage_shadow_pods: *shadow
 stowage_toleration_patches_total: "`result` is `added`, `retried` or `refused`."
 
 karpenter_nodeclaims_disrupted_total: >-
-  For an [interruption](../interruptions.md), `reason` is the message's type, `scheduled_change` for scheduled maintenance, or
+  For an [interruption](../disruption.md#interruptions), `reason` is the message's type, `scheduled_change` for scheduled maintenance, or
   `instance_status_failure`.
 karpenter_nodes_allocatable: Its labels are `node_name`, `phase`, `managed`, `resource_type` and each well-known label of the node.
 karpenter_nodes_system_overhead: &node-labels Its labels are those of `karpenter_nodes_allocatable`.

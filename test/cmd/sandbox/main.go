@@ -1,5 +1,5 @@
 // Command sandbox runs Stowage against a real Kubernetes control plane and a
-// simulated AWS on this machine. docs/sandbox.md describes it.
+// simulated AWS on this machine. designs/testing.md describes it.
 package main
 
 import (

@@ -27,7 +27,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
-// The limits on input. docs/plan.md states them.
+// The limits on input. docs/commands.md states them.
 const (
 	maxInputBytes      = 512 << 20
 	maxExpandedPods    = 500_000

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// The limits on YAML. docs/plan.md states them.
+// The limits on YAML. docs/commands.md states them.
 const (
 	// MaxYAMLBytes bounds what the parser gets at once, because its tree is many
 	// times the size of the text.

@@ -1,5 +1,5 @@
 // Package fidelity_test compares the simulator, and the plans made with it, with a
-// running kube-scheduler. docs/fidelity.md has the method.
+// running kube-scheduler. designs/testing.md has the method.
 package fidelity_test
 
 import (

@@ -51,7 +51,7 @@ func startMoto(ctx context.Context) {
 }
 
 // moto was written by others from AWS's behaviour, so it can find a misreading that
-// the provider and the simulated AWS share. docs/account.md says what it cannot judge.
+// the provider and the simulated AWS share. designs/testing.md says what it cannot judge.
 var _ = Describe("against moto", Label("moto"), Ordered, func() {
 	const cluster, zoneA, zoneB = "demo", "us-west-2a", "us-west-2b"
 	var (

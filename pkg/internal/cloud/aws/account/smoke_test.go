@@ -30,7 +30,7 @@ const patience = 5 * time.Minute
 
 var _ = It("launches one instance in the user's account, and removes all that it made", Label("aws"), func(ctx context.Context) {
 	if unset := lo.Filter([]string{"AWS_REGION", "CLUSTER_NAME", "NODE_ROLE"}, func(name string, _ int) bool { return os.Getenv(name) == "" }); len(unset) > 0 {
-		Fail("Set " + strings.Join(unset, ", ") + ". This test launches an instance in your account; see docs/account.md")
+		Fail("Set " + strings.Join(unset, ", ") + ". This test launches an instance in your account; see docs/aws.md")
 	}
 	cluster, instanceType := os.Getenv("CLUSTER_NAME"), cmp.Or(os.Getenv("INSTANCE_TYPE"), "t3.small")
 	provider := must(aws.New(ctx, aws.Options{ClusterName: cluster, VMMemoryOverheadPercent: 0.075}))
