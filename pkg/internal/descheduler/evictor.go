@@ -7,7 +7,8 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 const (
@@ -61,7 +62,7 @@ func (e *Evictor) Protects(pod *corev1.Pod, facts Facts) string {
 	switch {
 	case len(pod.OwnerReferences) == 0 && (!e.switched[failedBare] || pod.Status.Phase != corev1.PodFailed):
 		return "it has no owner"
-	case !e.switched[daemonSetPods] && slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "DaemonSet" }):
+	case !e.switched[daemonSetPods] && kube.Daemon(pod):
 		return "it belongs to a DaemonSet"
 	case !e.switched[systemCritical] && priority >= criticalPriority:
 		return "it is system-critical"

@@ -50,13 +50,16 @@ func Rejection(pod *corev1.Pod) *corev1.PodCondition {
 }
 
 // WantsNode reports whether a pod is unschedulable and could use another node.
-func WantsNode(pod *corev1.Pod) bool { return Rejection(pod) != nil && !Daemon(pod) && !Static(pod) }
+func WantsNode(pod *corev1.Pod) bool { return Rejection(pod) != nil && !OfNode(pod) }
+
+// DaemonSetKind is the kind of the owner of a Daemon pod.
+const DaemonSetKind = "DaemonSet"
 
 // Daemon reports whether a pod belongs to a DaemonSet.
-func Daemon(pod *corev1.Pod) bool { return ownedBy(pod, "apps/v1", "DaemonSet") }
+func Daemon(pod *corev1.Pod) bool { return ownedBy(pod, DaemonSetKind) }
 
 // Stateful reports whether a pod belongs to a StatefulSet.
-func Stateful(pod *corev1.Pod) bool { return ownedBy(pod, "apps/v1", "StatefulSet") }
+func Stateful(pod *corev1.Pod) bool { return ownedBy(pod, "StatefulSet") }
 
 // Owner returns the UID of a pod's controller, or "".
 func Owner(pod *corev1.Pod) types.UID {
@@ -69,13 +72,16 @@ func Owner(pod *corev1.Pod) types.UID {
 // Static reports whether a pod mirrors one that a kubelet runs from a file.
 func Static(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror || ownedBy(pod, "v1", "Node")
+	return mirror || ownedBy(pod, "Node")
 }
 
-func ownedBy(pod *corev1.Pod, apiVersion, kind string) bool {
-	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		return owner.APIVersion == apiVersion && owner.Kind == kind
-	})
+// OfNode reports whether a pod comes and goes with its node: it is a Daemon or a Static pod.
+func OfNode(pod *corev1.Pod) bool { return Daemon(pod) || Static(pod) }
+
+// ownedBy ignores the API group, as projects such as OpenKruise have kinds of the same
+// name that behave alike.
+func ownedBy(pod *corev1.Pod, kind string) bool {
+	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == kind })
 }
 
 // Tolerates reports whether a pod with this spec tolerates the taint.

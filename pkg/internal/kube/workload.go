@@ -7,7 +7,7 @@ import (
 )
 
 // Workload reports whether a pod is alive, and is not one that comes with its node.
-func Workload(pod *corev1.Pod) bool { return Alive(pod) && !Daemon(pod) && !Static(pod) }
+func Workload(pod *corev1.Pod) bool { return Alive(pod) && !OfNode(pod) }
 
 // TargetNode returns the node that the DaemonSet controller has meant a pod for, or "".
 func TargetNode(pod *corev1.Pod) string {

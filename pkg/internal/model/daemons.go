@@ -12,8 +12,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 )
 
-const daemonSetKind = "DaemonSet"
-
 // daemonTolerations are those that the DaemonSet controller adds to every pod.
 var daemonTolerations = []corev1.Toleration{
 	{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
@@ -50,7 +48,7 @@ func (b *builder) daemonPods() []*Pod {
 		object := kube.PodFrom(&set.Spec.Template, set.Namespace, set.Name)
 		object.Spec.Tolerations = append(object.Spec.Tolerations, daemonTolerations...)
 
-		owner := ownerName(daemonSetKind, set.Name)
+		owner := ownerName(kube.DaemonSetKind, set.Name)
 		if running := newest[set.Namespace+"/"+owner]; running != nil {
 			raiseRequests(object, running)
 		}

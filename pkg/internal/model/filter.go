@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 // Filter is what a pod asks of a node's labels and taints.
@@ -144,7 +145,7 @@ func (id identity) tolerations(tolerations []corev1.Toleration) identity {
 // nodeAffinityOf leaves out that of a bound DaemonSet pod. It names the pod's own node,
 // which would make a class of each.
 func nodeAffinityOf(pod *corev1.Pod) *corev1.NodeAffinity {
-	if pod.Spec.Affinity == nil || pod.Spec.NodeName != "" && len(pod.OwnerReferences) > 0 && pod.OwnerReferences[0].Kind == daemonSetKind {
+	if pod.Spec.Affinity == nil || pod.Spec.NodeName != "" && kube.Daemon(pod) {
 		return nil
 	}
 	return pod.Spec.Affinity.NodeAffinity

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
@@ -138,7 +137,7 @@ func (m *Memo) update(pods []*corev1.Pod) []*digest {
 }
 
 func (m *Memo) groupOf(pod *corev1.Pod) *PodGroup {
-	made := PodGroup{owner: OwnerOf(pod), daemon: belongsToNode(pod), mounts: len(claimsOf(pod))+len(disksOf(pod)) > 0, hostNetwork: pod.Spec.HostNetwork}
+	made := PodGroup{owner: OwnerOf(pod), daemon: kube.OfNode(pod), mounts: len(claimsOf(pod))+len(disksOf(pod)) > 0, hostNetwork: pod.Spec.HostNetwork}
 	waits := !made.daemon && pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
 	made.absent = kube.Finished(pod) || pod.Spec.NodeName == "" && !waits
 
@@ -156,10 +155,4 @@ func (m *Memo) groupOf(pod *corev1.Pod) *PodGroup {
 		m.groups[key] = new(made)
 	}
 	return m.groups[key]
-}
-
-func belongsToNode(pod *corev1.Pod) bool {
-	return pod.Annotations[corev1.MirrorPodAnnotationKey] != "" || slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		return owner.Kind == daemonSetKind || owner.Kind == "Node"
-	})
 }

@@ -6,11 +6,11 @@ package model
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/model/overlay"
@@ -73,7 +73,7 @@ func (p *Pod) Returns() bool {
 	if p.Daemon || p.Owner == "" {
 		return false
 	}
-	return p.Object.DeletionTimestamp == nil || strings.HasPrefix(p.Owner, "StatefulSet/")
+	return p.Object.DeletionTimestamp == nil || kube.Stateful(p.Object)
 }
 
 // change is one step of the journal: a pod or node that came or went.
