@@ -45,7 +45,7 @@ func tooSmall(snap *model.Snapshot, class *model.PodClass, nearest []supply.Tria
 		}
 	}
 	if closest == nil {
-		return fmt.Sprintf("Where the pod may run, NodePool %q %s; narrow that DaemonSet or allow other types", nearest[0].Template.NodePool.Name, nearest[0].Template.Misfit)
+		return fmt.Sprintf("Where the pod may run, NodePool %q %s; narrow that DaemonSet or allow other types", nearest[0].Template.NodePool.Name, nearest[0].Template.DaemonProblem)
 	}
 	name, pool := snap.Schema[short], closest.Template.NodePool.Name
 	if model.IsAttachResource(name) {
@@ -83,7 +83,7 @@ func noAddresses(class *model.PodClass, nearest []supply.Trial) string {
 	})
 	subnet := trial.Template.Subnets.Roomiest()
 	return fmt.Sprintf("Subnet %s in %s, the roomiest that the pod may use, has %d addresses left, and a new %s needs %d; add a subnet to EC2NodeClass %q or lower the VPC CNI's warm targets",
-		subnet.ID, subnet.Zone, subnet.Left(), trial.Offer.Type.Name, trial.Offer.Draw(subnet, class.Addresses()),
+		subnet.ID, subnet.Zone, subnet.Left(), trial.Offer.Type.Name, trial.Offer.AddressesFor(subnet, class.Addresses()),
 		trial.Template.NodePool.Object.Spec.Template.Spec.NodeClassRef.Name)
 }
 

@@ -85,7 +85,7 @@ func homeless(stock *supply.Supply, set *model.Pod) string {
 	case len(stock.Templates) == 0:
 		return ""
 	case tooSmall != nil:
-		return fmt.Sprintf("where it would run, NodePool %q %s; lower the requests or allow larger types", tooSmall.NodePool.Name, tooSmall.Misfit)
+		return fmt.Sprintf("where it would run, NodePool %q %s; lower the requests or allow larger types", tooSmall.NodePool.Name, tooSmall.DaemonProblem)
 	case taint != nil:
 		return fmt.Sprintf("it does not tolerate the taint %s; add a toleration", taint.ToString())
 	}

@@ -29,18 +29,18 @@ type Subnet struct {
 // Left returns the addresses that no node has or is about to take.
 func (s *Subnet) Left() int { return max(0, s.Free-s.due) }
 
-// Draw returns what a node in the subnet takes for a number of pods that need an address.
-func (s *Subnet) Draw(hardware catalog.Interfaces, pods int) int {
+// AddressesFor returns what a node in the subnet takes for a number of pods that need an address.
+func (s *Subnet) AddressesFor(hardware catalog.Interfaces, pods int) int {
 	return s.rule(&s.Subnet, hardware, pods)
 }
 
-// Holds returns how many pods, up to most, a node can run on a number of addresses.
+// MaxPods returns how many pods, up to most, a node can run on a number of addresses.
 // It is -1 if not even an empty node can.
-func (s *Subnet) Holds(hardware catalog.Interfaces, addresses, most int) int {
-	if s.Draw(hardware, most) <= addresses {
+func (s *Subnet) MaxPods(hardware catalog.Interfaces, addresses, most int) int {
+	if s.AddressesFor(hardware, most) <= addresses {
 		return most
 	}
-	return sort.Search(most, func(pods int) bool { return s.Draw(hardware, pods) > addresses }) - 1
+	return sort.Search(most, func(pods int) bool { return s.AddressesFor(hardware, pods) > addresses }) - 1
 }
 
 // Subnets are those of one class in one zone, by ID.
@@ -73,11 +73,11 @@ func (l *lease) setDue(due int) {
 }
 
 func (l *lease) update() {
-	l.setDue(max(0, l.subnet.Draw(l.hardware, max(l.pods, l.expected))-l.counted))
+	l.setDue(max(0, l.subnet.AddressesFor(l.hardware, max(l.pods, l.expected))-l.counted))
 }
 
-// Attach puts a node that is not yet part of the cluster in a subnet.
-func (n *Node) Attach(subnet *Subnet, hardware catalog.Interfaces) {
+// JoinSubnet puts a node that is not yet part of the cluster in a subnet.
+func (n *Node) JoinSubnet(subnet *Subnet, hardware catalog.Interfaces) {
 	n.lease = &lease{subnet: subnet, hardware: hardware}
 }
 
@@ -90,9 +90,9 @@ func (n *Node) Subnet() (subnet *Subnet, due int) {
 	return n.lease.subnet, n.lease.due
 }
 
-// Expect holds addresses for pods that are about to be bound to a node of the
-// cluster. It is not journalled: end it with Expect(0).
-func (n *Node) Expect(pods int) {
+// ExpectPods holds addresses for pods that are about to be bound to a node of the
+// cluster. It is not journalled: end it with ExpectPods(0).
+func (n *Node) ExpectPods(pods int) {
 	if l := n.lease; l != nil {
 		l.expected = 0
 		if pods > 0 {
@@ -108,7 +108,7 @@ func (n *Node) SpareAddresses(most int) int {
 	if l == nil {
 		return most
 	}
-	return max(0, l.subnet.Holds(l.hardware, l.counted+l.due+l.subnet.Left(), l.pods+most)-l.pods)
+	return max(0, l.subnet.MaxPods(l.hardware, l.counted+l.due+l.subnet.Left(), l.pods+most)-l.pods)
 }
 
 // HasAddressFor reports whether one more pod of class could start on the node.
@@ -158,7 +158,7 @@ func (b *builder) attach(node *Node) {
 		}
 	}
 	if subnet != nil {
-		node.Attach(subnet, b.Cloud.Interfaces(node.Labels[corev1.LabelInstanceTypeStable]))
+		node.JoinSubnet(subnet, b.Cloud.Interfaces(node.Labels[corev1.LabelInstanceTypeStable]))
 	}
 }
 
@@ -181,7 +181,7 @@ func credit(node *Node) {
 	if l == nil || node.Object == nil || !wasUp(node, l.subnet.CountedAt) {
 		return
 	}
-	l.counted = l.subnet.Draw(l.hardware, l.countedPods)
+	l.counted = l.subnet.AddressesFor(l.hardware, l.countedPods)
 	l.update()
 }
 

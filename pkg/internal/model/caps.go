@@ -97,6 +97,3 @@ func (s *Snapshot) priceNodes(byClass map[string][]*catalog.InstanceType, planne
 		node.Bill.Price = dearest
 	}
 }
-
-// Restrain is ApplyCaps.
-func (s *Snapshot) Restrain(cluster *Cluster, caps Caps) { s.ApplyCaps(cluster, caps) }

@@ -106,7 +106,7 @@ func (b *builder) nodeOf(m machine) *Node {
 	}
 	// A claim's status knows nothing of the resources that overlays give.
 	if offering := node.offeringOf(kind); offering != nil && len(offering.CapacityOverlays()) > 0 {
-		kind = kind.SoldAs(offering)
+		kind = kind.WithOverlays(offering)
 	} else if booting && m.claim != nil {
 		capacity, allocatable = orExpected(capacity, m.claim.Status.Capacity), orExpected(allocatable, m.claim.Status.Allocatable)
 	}

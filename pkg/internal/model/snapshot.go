@@ -67,9 +67,9 @@ type Pod struct {
 	Daemon bool
 }
 
-// Returns reports whether a successor that does not exist yet will need a node
+// Recreated reports whether a successor that does not exist yet will need a node
 // once the pod is gone. Only a StatefulSet waits for a terminating pod to end.
-func (p *Pod) Returns() bool {
+func (p *Pod) Recreated() bool {
 	if p.Daemon || p.Owner == "" {
 		return false
 	}

@@ -193,9 +193,9 @@ type Rule struct {
 // Key returns the key whose domains the rule is about.
 func (r *Rule) Key() *Key { return r.Counter.Key }
 
-// Seeds reports whether a pod may start its affinity group anywhere, because it
+// FirstOfGroup reports whether a pod may start its affinity group anywhere, because it
 // selects itself and no pod that it selects has a place yet.
-func (r *Rule) Seeds() bool {
+func (r *Rule) FirstOfGroup() bool {
 	return r.Self && !slices.ContainsFunc(r.Siblings, func(c *Counter) bool { return c.Total > 0 })
 }
 

@@ -92,7 +92,7 @@ func (w *world) remove(nodes map[string]bool) {
 			return pod, true
 		}
 		resident := model.Pod{Object: pod, Owner: model.OwnerOf(pod), Daemon: kube.Daemon(pod) || kube.Static(pod)}
-		return successor(pod, ""), resident.Returns()
+		return successor(pod, ""), resident.Recreated()
 	})
 }
 
@@ -135,7 +135,7 @@ func (w *world) launch(launch plan.Launch) string {
 	offering, _ := lo.Find(kind.Offerings, func(o catalog.Offering) bool {
 		return o.Zone == launch.Zone && o.CapacityType == launch.CapacityType && o.Reservation.ID == launch.Labels[awsv1.CapacityReservationIDLabelKey]
 	})
-	if kind = kind.SoldAs(&offering); offering.Reservation.ID != "" {
+	if kind = kind.WithOverlays(&offering); offering.Reservation.ID != "" {
 		w.useReservation(offering.Reservation.ID)
 	}
 	labels := lo.Assign(template.Labels, kind.Labels, offering.Labels(nodeclass.Cloud), launch.Labels, map[string]string{

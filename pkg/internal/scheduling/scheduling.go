@@ -83,14 +83,14 @@ func shortResource(class *model.PodClass, node *model.Node) int {
 func Holds(rule *model.Rule, node *model.Node) bool {
 	if node.Domains[rule.Key().ID] == model.NoDomain {
 		// The first pod to use a shared claim may take it to any node, even one with no zone.
-		return rule.Kind == model.Repel || rule.Cause == plan.CauseVolume && rule.Seeds()
+		return rule.Kind == model.Repel || rule.Cause == plan.CauseVolume && rule.FirstOfGroup()
 	}
 	count := rule.Counter.At(node)
 	switch rule.Kind {
 	case model.Repel:
 		return count == 0
 	case model.Attract:
-		return count > 0 || rule.Seeds()
+		return count > 0 || rule.FirstOfGroup()
 	default:
 		if rule.Self {
 			count++

@@ -9,13 +9,13 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/network"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/prices"
-	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // ReadCatalog returns what the account can buy in the SDK's default region. It
 // needs no cluster. Unlike a Provider, it fails if any part cannot be read.
-func ReadCatalog(ctx context.Context, isolatedVPC bool) (*catalog.Region, error) {
+func ReadCatalog(ctx context.Context, isolatedVPC bool) (*nodeclass.Region, error) {
 	cfg, err := loadConfig(ctx)
 	if err != nil {
 		return nil, err

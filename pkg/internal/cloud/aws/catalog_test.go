@@ -11,14 +11,13 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )
 
 // expectBuiltIn relies on the simulated account selling the built-in catalog.
 func expectBuiltIn(w *world, class *awsv1.EC2NodeClass) {
 	GinkgoHelper()
-	want := lo.Must(nodeclass.FromFacts(class, lo.Must(catalog.BuiltIn(fakeaws.Region)), nodeclass.DefaultOptions()))
+	want := lo.Must(nodeclass.FromFacts(class, lo.Must(nodeclass.BuiltIn(fakeaws.Region)), nodeclass.DefaultOptions()))
 	types, err := w.provider.InstanceTypes(ctx, class)
 	Expect(err).NotTo(HaveOccurred())
 	Expect(types).To(HaveLen(len(want)))

@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -70,7 +69,7 @@ func (s *State) Snapshot(ctx context.Context, types Catalog) (*model.Cluster, er
 			opaque[claim.Name] = true
 		}
 	}
-	annotations.NoteWorkInFlight(cluster, s.Pods.Get, s.UnschedulablePods(), s.Leaving)
+	cluster.ReadActiveMoves(s.Pods.Get, s.UnschedulablePods(), s.Leaving)
 	s.addPods(cluster, opaque)
 	return cluster, nil
 }

@@ -43,7 +43,7 @@ func openCatalog(options Options, input *manifests.Input) (*catalogSource, error
 	if name == "" && len(named) > 0 {
 		name = named[0]
 	}
-	region, err := catalog.BuiltIn(cmp.Or(name, defaultRegion))
+	region, err := nodeclass.BuiltIn(cmp.Or(name, defaultRegion))
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
@@ -27,5 +26,5 @@ func noteWorkInFlight(cluster *model.Cluster) {
 	pods := lo.KeyBy(cluster.Pods, kube.PodKey)
 	podNamed := func(key string) *corev1.Pod { return pods[key] }
 	unschedulable := lo.Filter(cluster.Pods, func(pod *corev1.Pod, _ int) bool { return kube.WantsNode(pod) })
-	annotations.NoteWorkInFlight(cluster, podNamed, unschedulable, func(node string) bool { return deleting[node] })
+	cluster.ReadActiveMoves(podNamed, unschedulable, func(node string) bool { return deleting[node] })
 }

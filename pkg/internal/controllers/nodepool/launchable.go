@@ -59,7 +59,7 @@ func (c *Controller) reportLaunchable(ctx context.Context, request reconcile.Req
 		if snap.Pools[0].Static && c.StaticCapacity {
 			stock = stock.OfStatic()
 		}
-		if message = explain.Idle(stock.Sources[0]); message != "" {
+		if message = explain.Idle(stock.NodePools[0]); message != "" {
 			reason = reasonNothingOnOffer
 			c.Events.Warning(pool, reason, message)
 		}

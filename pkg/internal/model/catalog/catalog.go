@@ -3,6 +3,13 @@ package catalog
 
 import corev1 "k8s.io/api/core/v1"
 
+// The capacity types that an Offering can have.
+const (
+	OnDemand = "on-demand"
+	Spot     = "spot"
+	Reserved = "reserved"
+)
+
 // InstanceType is an instance type as a node of one NodeClass would have it.
 // Values are shared between goroutines and never changed once built.
 type InstanceType struct {

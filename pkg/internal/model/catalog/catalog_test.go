@@ -112,20 +112,6 @@ type endless struct{}
 
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
-var _ = Describe("BuiltIn", func() {
-	It("has each region's own zones and prices", func() {
-		tokyo, err := catalog.BuiltIn("ap-northeast-1")
-		Expect(err).NotTo(HaveOccurred())
-		Expect(tokyo).To(And(HaveField("SpotEstimated", true), HaveField("PricesDate", Not(BeEmpty()))))
-		Expect(tokyo.Machines).To(ContainElement(And(HaveField("Name", "m5.large"), HaveField("Offerings", ContainElement(
-			catalog.Offering{Zone: "ap-northeast-1d", ZoneID: "apne1-az2", CapacityType: catalog.OnDemand, Price: 0.124})))))
-	})
-
-	It("lists the regions when it lacks one", func() {
-		Expect(catalog.BuiltIn("mars-1")).Error().To(MatchError(And(ContainSubstring(`"mars-1"`), ContainSubstring("us-west-2"))))
-	})
-})
-
 // FuzzRead checks that whatever is accepted survives being written and read again.
 func FuzzRead(f *testing.F) {
 	f.Add([]byte(small))

@@ -60,9 +60,9 @@ func (t *InstanceType) Variants(matters func(key string) bool) []Variant {
 	return variants
 }
 
-// Sells reports whether the variant can be had through one of its type's offerings.
+// Supports reports whether the variant can be had through one of its type's offerings.
 // Reservations are for the default tenancy.
-func (v Variant) Sells(cloud *Cloud, offering *Offering) bool {
+func (v Variant) Supports(cloud *Cloud, offering *Offering) bool {
 	tenancy := v.Labels[cloud.Labels.Tenancy]
 	return offering.Reservation.ID == "" || tenancy == "" || tenancy == cloud.Labels.Tenancies[0]
 }

@@ -28,9 +28,9 @@ func (o *Offering) CapacityOverlays() []string {
 	return o.Overlaid.CapacityBy
 }
 
-// SoldAs returns the type with the resources that a node of one of its offerings has.
+// WithOverlays returns the type with the resources that a node of one of its offerings has.
 // That is t itself unless an overlay gave some.
-func (t *InstanceType) SoldAs(offering *Offering) *InstanceType {
+func (t *InstanceType) WithOverlays(offering *Offering) *InstanceType {
 	if len(offering.CapacityOverlays()) == 0 {
 		return t
 	}

@@ -129,7 +129,7 @@ func architecture(offer *supply.Offer, _ int) string {
 func witnesses(offers []*supply.Offer, gates []gate) (found []witness) {
 offers:
 	for _, offer := range offers {
-		w := witness{offer: offer, oddness: lo.Ternary(offer.Exotic, 1, 0)}
+		w := witness{offer: offer, oddness: lo.Ternary(offer.Specialized, 1, 0)}
 		for i := range gates {
 			if g := &gates[i]; !g.passes(offer) {
 				if w.failed = append(w.failed, g); g.mend == nil || len(w.failed) > maxGates {

@@ -78,7 +78,7 @@ func (p *planner) newCandidate(node *model.Node) *candidate {
 	c := &candidate{Node: node, price: node.Price()}
 	for _, pod := range node.Pods {
 		// Pods that are only planned onto the node are not its own yet.
-		if !pod.Daemon && pod.Object.Spec.NodeName == node.Name && (pod.Object.DeletionTimestamp == nil || pod.Returns()) {
+		if !pod.Daemon && pod.Object.Spec.NodeName == node.Name && (pod.Object.DeletionTimestamp == nil || pod.Recreated()) {
 			c.pods, c.weight = append(c.pods, pod), c.weight+weightOf(pod)
 		}
 	}

@@ -91,7 +91,7 @@ func (p *planner) finishActiveMoves(ctx context.Context) {
 	var pods []*model.Pod
 	for _, node := range slices.Clone(p.snap.Nodes) {
 		if node.Leaving || node.Deleting {
-			pods = append(pods, slices.DeleteFunc(slices.Clone(node.Pods), func(pod *model.Pod) bool { return !pod.Returns() })...)
+			pods = append(pods, slices.DeleteFunc(slices.Clone(node.Pods), func(pod *model.Pod) bool { return !pod.Recreated() })...)
 			p.snap.RemoveNode(node)
 		}
 	}

@@ -125,7 +125,7 @@ func (r *round) trim(s shape, f *family, need packing.Size) (shape, bool) {
 	var partial []backup
 	for at, offer := range f.offers {
 		switch cover := r.cover(&f.rooms[at], &s.room); {
-		case offer.Exotic && !s.offer.Exotic && len(offer.Template.NodePool.MinValues) == 0:
+		case offer.Specialized && !s.offer.Specialized && len(offer.Template.NodePool.MinValues) == 0:
 		case cover == 1:
 			if breadth.Add(offer); breadth.Enough() {
 				return s, true

@@ -36,7 +36,7 @@ func (p *placer) commit(r *round, solution packing.Solution) {
 				continue
 			}
 			node = p.launch(s.offer, s.trimmed)
-			node.Expect(addressed)
+			node.ExpectPods(addressed)
 			r.ranOut = r.ranOut || s.slot && !s.offer.Available()
 		}
 		for _, load := range bin.Loads {
@@ -55,7 +55,7 @@ func (p *placer) commit(r *round, solution packing.Solution) {
 	}
 	whole := p.settle(lines)
 	for _, launch := range p.Launches {
-		launch.Node.Expect(0)
+		launch.Node.ExpectPods(0)
 	}
 	if !whole {
 		p.shrink()
@@ -124,7 +124,7 @@ func (p *placer) shrink() {
 			return true
 		}
 		demand, planned := launch.Demand(p.supply), launch.Offer
-		for offer := range demand.Holders(planned.Template) {
+		for offer := range demand.Alternatives(planned.Template) {
 			if offer.Price >= planned.Price {
 				break
 			}

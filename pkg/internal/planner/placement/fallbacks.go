@@ -68,7 +68,7 @@ func choose(demand *supply.Demand, planned *supply.Offer, dearest float64, withi
 	}
 	values := planned.Template.NodePool.NewBreadth(0)
 	values.Add(planned)
-	for offer := range demand.Holders(planned.Template) {
+	for offer := range demand.Alternatives(planned.Template) {
 		near := offer.Price <= nearPrice*planned.Price && len(choice.Fallbacks) < maxFallbacks
 		useful := near || len(choice.Fallbacks) < wanted
 		if !useful && values.Enough() || offer.Price > dearest {
@@ -77,7 +77,7 @@ func choose(demand *supply.Demand, planned *supply.Offer, dearest float64, withi
 		if offer == planned || !subnets.possible(offer) {
 			continue
 		}
-		suitable := (planned.Exotic || !offer.Exotic) && demand.KeepsPreferences(planned.Template, offer.Template) && withinLimits(offer) && subnets.ample(offer)
+		suitable := (planned.Specialized || !offer.Specialized) && demand.KeepsPreferences(planned.Template, offer.Template) && withinLimits(offer) && subnets.ample(offer)
 		if values.Add(offer) || useful && suitable {
 			choice.Fallbacks = append(choice.Fallbacks, offer)
 		}

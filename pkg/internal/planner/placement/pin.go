@@ -259,7 +259,7 @@ func (p *pinner) judge(unit *pinning, s *site) (ready, possible bool) {
 				return false, false
 			}
 		case model.Attract:
-			founds := rule.Seeds() && !slices.ContainsFunc(rule.Siblings, func(c *model.Counter) bool { return p.totals[c] > 0 })
+			founds := rule.FirstOfGroup() && !slices.ContainsFunc(rule.Siblings, func(c *model.Counter) bool { return p.totals[c] > 0 })
 			if s.first.count(rule.Counter)+p.added[at] == 0 && !founds && (rule.Self || unit.adds(rule.Counter) == 0) {
 				return false, false
 			}

@@ -65,7 +65,7 @@ type item struct {
 	founder bool
 }
 
-func (it *item) seeds(rule *model.Rule) bool { return it.founder && (rule.Soft || rule.Seeds()) }
+func (it *item) seeds(rule *model.Rule) bool { return it.founder && (rule.Soft || rule.FirstOfGroup()) }
 
 func (p *placer) newRound(relaxed bool) *round {
 	r := &round{placer: p, relaxed: relaxed, pending: map[*model.Counter]bool{}}

@@ -29,10 +29,10 @@ func (f fallbackSubnets) of(offer *supply.Offer) (subnet *model.Subnet, growth i
 	case len(subnets) == 0:
 		return nil, 0
 	case slices.Contains(subnets, f.own):
-		return f.own, offer.Draw(f.own, f.pods) - f.held
+		return f.own, offer.AddressesFor(f.own, f.pods) - f.held
 	default:
 		subnet = slices.MaxFunc(subnets, func(a, b *model.Subnet) int { return f.spare(a) - f.spare(b) })
-		return subnet, offer.Draw(subnet, f.pods)
+		return subnet, offer.AddressesFor(subnet, f.pods)
 	}
 }
 

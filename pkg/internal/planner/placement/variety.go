@@ -62,7 +62,7 @@ func (r *round) cheapestDomains(it *item, rule *model.Rule) []model.Domain {
 			first = offer
 		}
 		needed := len(cheapest) < int(rule.MinDomains)
-		if needed || len(cheapest) < typeDomains && (first.Exotic || !offer.Exotic) {
+		if needed || len(cheapest) < typeDomains && (first.Specialized || !offer.Specialized) {
 			cheapest = append(cheapest, r.targets[t].domain(rule.Key()))
 		}
 	}

@@ -31,7 +31,7 @@ const Class = "default"
 // Types returns the built-in catalog of us-west-2 in zones A, B and C. It is
 // shared, and must not be changed.
 var Types = sync.OnceValue(func() []*catalog.InstanceType {
-	types := lo.Must(nodeclass.FromFacts(nil, lo.Must(catalog.BuiltIn("us-west-2")), nodeclass.DefaultOptions()))
+	types := lo.Must(nodeclass.FromFacts(nil, lo.Must(nodeclass.BuiltIn("us-west-2")), nodeclass.DefaultOptions()))
 	return EditOfferings(types, func(_ string, offering *catalog.Offering) bool { return offering.Zone <= C })
 })
 

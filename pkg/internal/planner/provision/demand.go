@@ -11,7 +11,7 @@ import (
 // that is being deleted is planned as gone.
 func (p *planner) findDemand(pendingOnly bool) {
 	for _, pod := range p.snap.Pods {
-		if pod.Node == nil || !pendingOnly && pod.Node.Deleting && pod.Returns() {
+		if pod.Node == nil || !pendingOnly && pod.Node.Deleting && pod.Recreated() {
 			p.demand = append(p.demand, pod)
 		}
 	}
@@ -55,7 +55,7 @@ func (p *planner) findAssignments(claims map[string]string) {
 	}
 	// A pod that a move is about to evict holds its room on the replacement.
 	for _, pod := range p.snap.Pods {
-		if pod.Node == nil || !pod.Node.Leaving || !pod.Returns() {
+		if pod.Node == nil || !pod.Node.Leaving || !pod.Recreated() {
 			continue
 		}
 		if node := byClaim[claims[pod.Name]]; node != nil && !scheduling.CheckNode(pod.Class, node).Rejected() {

@@ -106,7 +106,7 @@ func staticOffer(static *supply.Supply, pool *supply.NodePool, zones map[string]
 		if offer.Template.Reservation != nil {
 			return 0
 		}
-		return lo.Ternary(offer.Exotic, 2, 1)
+		return lo.Ternary(offer.Specialized, 2, 1)
 	}
 	suits := map[*supply.Template]bool{}
 	for _, offer := range pool.Offers {

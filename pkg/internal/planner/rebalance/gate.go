@@ -81,5 +81,5 @@ func (g *gate) spend(pod *model.Pod) {
 // predictable reports whether the pod will have a successor whose place can be foreseen.
 func predictable(pod *model.Pod) bool {
 	name := pod.Object.Spec.SchedulerName
-	return pod.Class != nil && pod.Returns() && pod.Class.Obstacle == nil && (name == "" || name == corev1.DefaultSchedulerName)
+	return pod.Class != nil && pod.Recreated() && pod.Class.Obstacle == nil && (name == "" || name == corev1.DefaultSchedulerName)
 }

@@ -98,9 +98,9 @@ func countedDaemons(t *Template) []*model.Pod {
 	return counted
 }
 
-// Holders yields, cheapest first, the offers that could take the demand in place
+// Alternatives yields, cheapest first, the offers that could take the demand in place
 // of one of planned. It does not look at limits, counts or addresses.
-func (c *Demand) Holders(planned *Template) func(yield func(*Offer) bool) {
+func (c *Demand) Alternatives(planned *Template) func(yield func(*Offer) bool) {
 	return func(yield func(*Offer) bool) {
 		verdicts := map[*Template]bool{}
 		for _, offer := range planned.NodePool.Offers {
@@ -125,7 +125,7 @@ func (c *Demand) Shortfall(planned *Template) *Shortfall {
 		return nil
 	}
 	breadth := planned.NodePool.NewBreadth(0)
-	for offer := range c.Holders(planned) {
+	for offer := range c.Alternatives(planned) {
 		if breadth.Add(offer); breadth.Enough() {
 			break
 		}

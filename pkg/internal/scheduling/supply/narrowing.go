@@ -97,12 +97,12 @@ func label(cloud *catalog.Cloud, kind *catalog.InstanceType, offering *catalog.O
 // Widened returns what pool would offer a pod of class without its requirements on
 // labels that the provider decides. The offers are not part of s.
 func (s *Supply) Widened(pool *model.Pool, class *model.PodClass) []*Offer {
-	wide, source, r := &Supply{Snapshot: s.Snapshot}, &NodePool{Pool: pool}, rulesOf(pool)
+	wide, entry, r := &Supply{Snapshot: s.Snapshot}, &NodePool{Pool: pool}, rulesOf(pool)
 	choices, contradiction := wide.choices(r, []*model.Filter{class.Filter})
 	if contradiction != "" || pool.Unusable != "" {
 		return nil
 	}
 	types := rank(pool.Cloud, wide.variantsOf(pool.Types, r.ofType))
-	wide.addOffers(source, r.fixed, choices, types, salesOf(pool.Cloud, types, nil))
-	return source.Offers
+	wide.addOffers(entry, r.fixed, choices, types, salesOf(pool.Cloud, types, nil))
+	return entry.Offers
 }

@@ -56,7 +56,7 @@ func (s *Supply) addOffers(pool *NodePool, fixed map[string]string, choices []ma
 	rooms := make(resources.Vector, 0, cap(offers)*len(s.Snapshot.Schema))
 	for _, sale := range sales {
 		kind, whole := types[sale.kind], allocatable[sale.kind]
-		sold := kind.SoldAs(sale.Offering)
+		sold := kind.WithOverlays(sale.Offering)
 		if sold != kind.InstanceType {
 			whole = s.Snapshot.Allocatable(sold.Name, sold.Allocatable)
 		}
@@ -81,22 +81,22 @@ func (s *Supply) addOffers(pool *NodePool, fixed map[string]string, choices []ma
 			}
 			if short := template.overhead.Short(whole); short >= 0 {
 				if len(template.Offers) == 0 {
-					template.Misfit = s.misfit(template, short)
+					template.DaemonProblem = s.daemonProblem(template, short)
 				}
 				continue
 			}
 			rooms = append(rooms, whole...)
 			room := slices.Clip(rooms[len(rooms)-len(template.overhead):])
 			room.Sub(template.overhead)
-			offers = append(offers, Offer{Offering: sale.Offering, Type: sold, Template: template, Room: room, Exotic: kind.exotic, hardware: hardware[sale.kind]})
+			offers = append(offers, Offer{Offering: sale.Offering, Type: sold, Template: template, Room: room, Specialized: kind.specialized, hardware: hardware[sale.kind]})
 			offer := &offers[len(offers)-1]
 			template.Offers, pool.Offers = append(template.Offers, offer), append(pool.Offers, offer)
 		}
 	}
 }
 
-// misfit blames the DaemonSet that asks for most of a resource that is short.
-func (s *Supply) misfit(template *Template, short int) string {
+// daemonProblem blames the DaemonSet that asks for most of a resource that is short.
+func (s *Supply) daemonProblem(template *Template, short int) string {
 	set := slices.MaxFunc(template.Daemons, func(a, b *model.Pod) int { return cmp.Compare(a.Class.Requests[short], b.Class.Requests[short]) })
 	return fmt.Sprintf("has no instance type with enough %s for DaemonSet %s", s.Snapshot.Schema[short], set.Name)
 }
@@ -113,7 +113,6 @@ func (s *Supply) addTemplate(pool *NodePool, labels map[string]string) *Template
 		template.addressed += set.Class.Addresses()
 		template.overhead.Add(set.Class.Requests)
 	}
-	template.Source, template.Model = template.NodePool, template.Node
 	s.Templates = append(s.Templates, template)
 	return template
 }

@@ -34,17 +34,17 @@ func (o *Offer) Shortage() string {
 	return o.Unavailable
 }
 
-// Draw returns the addresses that a node of the offer takes in subnet, with its
+// AddressesFor returns the addresses that a node of the offer takes in subnet, with its
 // DaemonSets and a number of other pods that need one.
-func (o *Offer) Draw(subnet *model.Subnet, pods int) int {
-	return subnet.Draw(o.hardware, o.Template.addressed+pods)
+func (o *Offer) AddressesFor(subnet *model.Subnet, pods int) int {
+	return subnet.AddressesFor(o.hardware, o.Template.addressed+pods)
 }
 
 // HasAddresses reports whether a node of the offer could be launched for a number
 // of pods that need an address.
 func (o *Offer) HasAddresses(pods int) bool {
 	subnet := o.Template.Subnets.Roomiest()
-	return subnet == nil || o.Draw(subnet, pods) <= subnet.Left()
+	return subnet == nil || o.AddressesFor(subnet, pods) <= subnet.Left()
 }
 
 // PodRoom returns how many pods a new node has both room and addresses for.
@@ -54,5 +54,5 @@ func (o *Offer) PodRoom() int {
 	if subnet == nil {
 		return most
 	}
-	return max(0, subnet.Holds(o.hardware, subnet.Left(), o.Template.addressed+most)-o.Template.addressed)
+	return max(0, subnet.MaxPods(o.hardware, subnet.Left(), o.Template.addressed+most)-o.Template.addressed)
 }

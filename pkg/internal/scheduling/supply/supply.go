@@ -26,8 +26,6 @@ type Supply struct {
 	NodePools []*NodePool
 
 	bestEffortMinValues bool
-
-	Sources []*NodePool
 }
 
 // NodePool is a pool with what it can launch.
@@ -35,11 +33,31 @@ type NodePool struct {
 	*model.Pool
 	// Problem completes `NodePool "x" ...` with why it has no offers.
 	Problem string
+	// Fault is the code of Problem.
+	Fault Fault
 	// MinValues holds the requirements with minValues on instance types' labels.
 	MinValues []karpv1.Requirement
 	// Offers holds the cheapest first.
 	Offers []*Offer
 }
+
+// Fault is why a pool has no offers.
+type Fault int
+
+const (
+	// NoFault is that of a pool with offers.
+	NoFault Fault = iota
+	// Unusable means that the pool's Unusable says why.
+	Unusable
+	// Contradiction means that no value meets the requirements on a custom label.
+	Contradiction
+	// NoTypeLeft means that the class, or a requirement, leaves no instance type.
+	NoTypeLeft
+	// TooFewValues means that a minValues on zones or capacity types is not reached.
+	TooFewValues
+	// DaemonSetsDoNotFit means that no instance type has room for the DaemonSets.
+	DaemonSetsDoNotFit
+)
 
 // Template stands for the offers of one pool, zone and capacity type that no
 // pod's labels, taints or topology rules can tell apart.
@@ -57,9 +75,9 @@ type Template struct {
 	Daemons []*model.Pod
 	// Offers holds the cheapest first.
 	Offers []*Offer
-	// Misfit completes `NodePool "x" ...` with why the DaemonSets leave no offer. It
+	// DaemonProblem completes `NodePool "x" ...` with why the DaemonSets leave no offer. It
 	// is meaningful only if there is none.
-	Misfit string
+	DaemonProblem string
 	// Reservation is nil unless the offers are limited in number.
 	Reservation *model.CapacityReservation
 	// Subnets is empty if the zone's free addresses are not known.
@@ -70,9 +88,6 @@ type Template struct {
 	// unusual is set if the pool allows a more preferred value for a choice of the type.
 	unusual  bool
 	overhead resources.Vector
-
-	Source *NodePool
-	Model  *model.Node
 }
 
 // Offer is one way to launch a node.
@@ -82,8 +97,8 @@ type Offer struct {
 	Template *Template
 	// Room is what is left for pods beside the DaemonSets.
 	Room resources.Vector
-	// Exotic marks bare metal and accelerators, which nobody wants by accident.
-	Exotic bool
+	// Specialized marks bare metal and accelerators, which nobody wants by accident.
+	Specialized bool
 
 	// hardware is set only if the template has subnets.
 	hardware catalog.Interfaces
@@ -100,7 +115,7 @@ type Options struct {
 func New(snap *model.Snapshot, classes []*model.PodClass, options Options) *Supply {
 	s := &Supply{Snapshot: snap, bestEffortMinValues: options.BestEffortMinValues}
 	for _, pool := range snap.Pools {
-		s.NodePools = append(s.NodePools, &NodePool{Pool: pool, Problem: pool.Unusable})
+		s.NodePools = append(s.NodePools, &NodePool{Pool: pool, Problem: pool.Unusable, Fault: lo.Ternary(pool.Unusable == "", NoFault, Unusable)})
 	}
 	return s.fill(classes)
 }
@@ -114,13 +129,12 @@ func (s *Supply) fill(classes []*model.PodClass) *Supply {
 			filters = append(filters, class.Filter)
 		}
 	}
-	for _, source := range s.NodePools {
-		if source.Problem == "" {
-			s.stock(source, filters)
+	for _, entry := range s.NodePools {
+		if entry.Fault == NoFault {
+			entry.Fault, entry.Problem = s.listOffers(entry, filters)
 		}
-		s.Offers = append(s.Offers, source.Offers...)
+		s.Offers = append(s.Offers, entry.Offers...)
 	}
-	s.Sources = s.NodePools
 	if len(s.NodePools) > 1 {
 		slices.SortStableFunc(s.Offers, func(a, b *Offer) int { return cmp.Compare(a.Price, b.Price) })
 	}
@@ -140,8 +154,8 @@ func (s *Supply) OfStatic() *Supply {
 
 // NodePool returns the entry of one of the snapshot's pools, or nil if it is not listed.
 func (s *Supply) NodePool(pool *model.Pool) *NodePool {
-	source, _ := lo.Find(s.NodePools, func(source *NodePool) bool { return source.Pool == pool })
-	return source
+	entry, _ := lo.Find(s.NodePools, func(entry *NodePool) bool { return entry.Pool == pool })
+	return entry
 }
 
 // Available reports whether the offer can be launched now, within its pool's limits.
@@ -179,7 +193,7 @@ func (s *Supply) Launch(offer *Offer) *model.Node {
 	node := s.Snapshot.NewNodeLike(offer.Template.Node, offer.Type.Capacity, allocatable)
 	node.Reservation, node.Bill = offer.Template.Reservation, offer.Bill()
 	if subnet := offer.Template.Subnets.Roomiest(); subnet != nil {
-		node.Attach(subnet, offer.hardware)
+		node.JoinSubnet(subnet, offer.hardware)
 	}
 	s.Snapshot.AddNode(node)
 	for _, set := range offer.Template.Daemons {
@@ -191,8 +205,8 @@ func (s *Supply) Launch(offer *Offer) *model.Node {
 // rankedType is an instance type with what breaks ties between equal prices.
 type rankedType struct {
 	catalog.Variant
-	exotic, unusual bool
-	generation      int
+	specialized, unusual bool
+	generation           int
 }
 
 // rank orders types by preference at equal price: ordinary and newer first. The
@@ -201,13 +215,13 @@ func rank(cloud *catalog.Cloud, types []catalog.Variant) []rankedType {
 	ranked := make([]rankedType, len(types))
 	for i, kind := range types {
 		generation, _ := strconv.Atoi(kind.Labels[cloud.Labels.Generation])
-		ranked[i] = rankedType{kind, isExotic(kind.InstanceType), i > 0 && types[i-1].Name == kind.Name, generation}
+		ranked[i] = rankedType{kind, isSpecialized(kind.InstanceType), i > 0 && types[i-1].Name == kind.Name, generation}
 	}
 	slices.SortStableFunc(ranked, func(a, b rankedType) int {
 		switch {
-		case a.exotic && !b.exotic:
+		case a.specialized && !b.specialized:
 			return 1
-		case b.exotic && !a.exotic:
+		case b.specialized && !a.specialized:
 			return -1
 		case a.generation != b.generation:
 			return b.generation - a.generation
@@ -218,7 +232,7 @@ func rank(cloud *catalog.Cloud, types []catalog.Variant) []rankedType {
 	return ranked
 }
 
-func isExotic(kind *catalog.InstanceType) bool {
+func isSpecialized(kind *catalog.InstanceType) bool {
 	if strings.Contains(kind.Name, ".metal") {
 		return true
 	}

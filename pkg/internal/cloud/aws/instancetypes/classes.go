@@ -31,7 +31,7 @@ type Classes struct {
 // entry holds two results, each after the inputs that it was made from.
 type entry struct {
 	class  *awsv1.EC2NodeClass
-	region *catalog.Region
+	region *nodeclass.Region
 	group  placement.Group
 	types  []*catalog.InstanceType
 

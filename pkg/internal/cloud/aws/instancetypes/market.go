@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/prices"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
@@ -21,7 +22,7 @@ type Market struct {
 	source *prices.Source
 	name   string
 
-	region   atomic.Pointer[catalog.Region]
+	region   atomic.Pointer[nodeclass.Region]
 	unpriced atomic.Pointer[map[sale]bool]
 	stale    atomic.Bool
 
@@ -40,7 +41,7 @@ func NewMarket(client *ec2.Client, source *prices.Source, region string) *Market
 }
 
 // Region returns the catalog, and reads it first if that has never succeeded.
-func (m *Market) Region(ctx context.Context) (*catalog.Region, error) {
+func (m *Market) Region(ctx context.Context) (*nodeclass.Region, error) {
 	if region := m.region.Load(); region != nil {
 		return region, nil
 	}
@@ -97,11 +98,11 @@ func (m *Market) refresh(ctx context.Context) error {
 }
 
 // build leaves out offerings without a price, which no plan could weigh.
-func (m *Market) build() (region *catalog.Region, unpriced map[sale]bool) {
+func (m *Market) build() (region *nodeclass.Region, unpriced map[sale]bool) {
 	unpriced = map[sale]bool{}
-	region = &catalog.Region{Name: m.name, PricesDate: m.prices.Date(), SpotEstimated: m.prices.SpotEstimated()}
+	region = &nodeclass.Region{Name: m.name, PricesDate: m.prices.Date(), SpotEstimated: m.prices.SpotEstimated()}
 	for _, t := range m.types {
-		machine := catalog.Machine{Type: t.facts}
+		machine := nodeclass.Machine{Type: t.facts}
 		offer := func(zone, capacityType string, price float64) {
 			if price > 0 {
 				machine.Offerings = append(machine.Offerings, catalog.Offering{Zone: zone, CapacityType: capacityType, Price: price})

@@ -29,7 +29,7 @@ func DefaultOptions() Options { return Options{VMMemoryOverheadPercent: 0.075} }
 // FromFacts returns the instance types that the class can launch in a region,
 // built-in or live. Once the class has subnets and images in its status, types
 // and offerings that they rule out are left out.
-func FromFacts(class *awsv1.EC2NodeClass, region *catalog.Region, options Options) ([]*catalog.InstanceType, error) {
+func FromFacts(class *awsv1.EC2NodeClass, region *Region, options Options) ([]*catalog.InstanceType, error) {
 	s, err := newShape(class)
 	if err != nil {
 		return nil, err

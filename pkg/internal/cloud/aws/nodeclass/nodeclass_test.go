@@ -33,9 +33,9 @@ func class(spec, status string) *awsv1.EC2NodeClass {
 	return c
 }
 
-func region(names ...string) *catalog.Region {
-	r := lo.Must(catalog.BuiltIn("us-west-2"))
-	r.Machines = slices.DeleteFunc(r.Machines, func(m catalog.Machine) bool { return !slices.Contains(names, m.Name) })
+func region(names ...string) *nodeclass.Region {
+	r := lo.Must(nodeclass.BuiltIn("us-west-2"))
+	r.Machines = slices.DeleteFunc(r.Machines, func(m nodeclass.Machine) bool { return !slices.Contains(names, m.Name) })
 	return r
 }
 
@@ -212,7 +212,7 @@ var _ = Describe("FromCatalog", func() {
 })
 
 func BenchmarkFromFacts(b *testing.B) {
-	all := lo.Must(catalog.BuiltIn("us-west-2"))
+	all := lo.Must(nodeclass.BuiltIn("us-west-2"))
 	for b.Loop() {
 		lo.Must(nodeclass.FromFacts(nil, all, nodeclass.DefaultOptions()))
 	}

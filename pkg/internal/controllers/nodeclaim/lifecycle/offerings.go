@@ -67,8 +67,8 @@ func cheapestOfferings(provider *catalog.Cloud, claim *karpv1.NodeClaim, labels 
 		for _, variant := range instanceType.Variants(required) {
 			own := lo.Assign(labels, variant.Labels)
 			for _, o := range variant.Offerings {
-				onSale := o.Unavailable == "" && (o.Reservation.ID == "" || o.Reservation.Available > 0) && variant.Sells(provider, &o)
-				if onSale && holds(instanceType.SoldAs(&o).Allocatable, claim.Spec.Resources.Requests) && requirements.Matches(claim.Spec.Requirements, lo.Assign(own, o.Labels(provider))) {
+				onSale := o.Unavailable == "" && (o.Reservation.ID == "" || o.Reservation.Available > 0) && variant.Supports(provider, &o)
+				if onSale && holds(instanceType.WithOverlays(&o).Allocatable, claim.Spec.Resources.Requests) && requirements.Matches(claim.Spec.Requirements, lo.Assign(own, o.Labels(provider))) {
 					offerings = append(offerings, plan.Offering{InstanceType: variant.Name, Zone: o.Zone, CapacityType: o.CapacityType, HourlyPrice: o.Price})
 				}
 			}

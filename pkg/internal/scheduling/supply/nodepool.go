@@ -70,30 +70,29 @@ type sale struct {
 	kind int
 }
 
-// stock gives pool its offers, or its problem.
-func (s *Supply) stock(pool *NodePool, filters []*model.Filter) {
+// listOffers gives pool its offers, or says why it has none.
+func (s *Supply) listOffers(pool *NodePool, filters []*model.Filter) (_ Fault, problem string) {
 	cloud, r := pool.Cloud, rulesOf(pool.Pool)
 	choices, contradiction := s.choices(r, filters)
 	if contradiction != "" {
-		pool.Problem = fmt.Sprintf("has requirements on %s that no value meets", contradiction)
-		return
+		return Contradiction, fmt.Sprintf("has requirements on %s that no value meets", contradiction)
 	}
 	variants := s.variantsOf(pool.Types, r.ofType)
 	types := rank(cloud, slices.DeleteFunc(slices.Clone(variants), func(kind catalog.Variant) bool { return !requirements.Matches(r.ofType, kind.Labels) }))
 	sales := salesOf(cloud, types, r.ofOffering)
 	if len(sales) == 0 {
-		pool.Problem = emptiedBy(cloud, variants, r)
-		return
+		return NoTypeLeft, emptiedBy(cloud, variants, r)
 	}
-	if pool.Problem = s.checkOfferingValues(r.ofOffering, sales); pool.Problem != "" {
-		return
+	if problem = s.checkOfferingValues(r.ofOffering, sales); problem != "" {
+		return TooFewValues, problem
 	}
 	pool.MinValues = slices.DeleteFunc(r.ofType, func(r karpv1.Requirement) bool { return r.MinValues == nil || *r.MinValues < 2 })
 
 	s.addOffers(pool, r.fixed, choices, types, sales)
 	if len(pool.Offers) == 0 {
-		pool.Problem = s.Templates[len(s.Templates)-1].Misfit
+		return DaemonSetsDoNotFit, s.Templates[len(s.Templates)-1].DaemonProblem
 	}
+	return NoFault, ""
 }
 
 // variantsOf makes the types' choices that a pod or the pool cares about. Where only
@@ -136,7 +135,7 @@ func salesOf(cloud *catalog.Cloud, types []rankedType, required []karpv1.Require
 				allowed[at] = ok
 			}
 			// An offering without a price cannot be weighed against the others.
-			if ok && offering.Price > 0 && kind.Sells(cloud, offering) {
+			if ok && offering.Price > 0 && kind.Supports(cloud, offering) {
 				sales = append(sales, sale{offering, k})
 			}
 		}
