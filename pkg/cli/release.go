@@ -12,10 +12,11 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/wiring"
 	"github.com/stowage-sh/stowage/pkg/internal/executor/handback"
+	"github.com/stowage-sh/stowage/pkg/operator"
 )
 
 func newReleaseCommand() *cobra.Command {
@@ -51,7 +52,7 @@ Run it after Stowage's controller has stopped, and before Karpenter starts.`,
 				return fmt.Errorf("a controller holds the Lease %s; stop Stowage first, or add --force if that is Karpenter", holder)
 			}
 		}
-		result, err := handback.Run(command.Context(), kube, dryRun)
+		result, err := handback.Clear(command.Context(), kube, classes.Kind{}, dryRun)
 		_, unwritten := io.WriteString(command.OutOrStdout(), describeRelease(result, dryRun, err == nil))
 		return errors.Join(err, unwritten)
 	}
@@ -67,7 +68,7 @@ func writingClient(cluster *source.Live) (client.Client, error) {
 	}
 	// Requests go one at a time, which is limit enough.
 	config.QPS, config.Timeout = -1, time.Minute
-	return client.New(config, client.Options{Scheme: wiring.Scheme()})
+	return client.New(config, client.Options{Scheme: operator.Scheme()})
 }
 
 func describeRelease(result handback.Result, dryRun, complete bool) string {

@@ -89,7 +89,7 @@ func (o *Operator) Run(ctx context.Context) error {
 	if err := mgr.Add(manager.RunnableFunc(provider.Start)); err != nil {
 		return err
 	}
-	loop, err := wiring.Add(ctx, mgr, provider, ec2nodeclass.Register(mgr, provider), clock.RealClock{}, settings)
+	loop, err := wiring.Add(ctx, mgr, provider, ec2nodeclass.Register(provider), clock.RealClock{}, settings)
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,9 @@ func SetMove(claim *karpv1.NodeClaim, move Move) {
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, stowage.MoveAnnotation, string(lo.Must(json.Marshal(move))))
 }
 
+// RemoveMove undoes SetMove.
+func RemoveMove(claim *karpv1.NodeClaim) { delete(claim.Annotations, stowage.MoveAnnotation) }
+
 // HasMove reports whether a claim has the record of a move, even a damaged one.
 func HasMove(claim *karpv1.NodeClaim) bool {
 	return metav1.HasAnnotation(claim.ObjectMeta, stowage.MoveAnnotation)
@@ -49,6 +52,11 @@ func MoveOf(claim *karpv1.NodeClaim) (Move, bool) {
 		return Move{}, false
 	}
 	return move, true
+}
+
+// SetHeldFor records the ID of the move that a claim is a replacement in. "" releases it.
+func SetHeldFor(claim *karpv1.NodeClaim, id string) {
+	set(&claim.ObjectMeta, stowage.ReplacementAnnotation, id)
 }
 
 // HeldFor returns the ID of the move that a claim is a replacement in, or "".

@@ -57,6 +57,32 @@ func HasPods(claim *karpv1.NodeClaim) bool {
 	return metav1.HasAnnotation(claim.ObjectMeta, stowage.PlannedPodsAnnotation)
 }
 
+// SamePods reports whether two versions of a claim have the same planned pods.
+func SamePods(a, b metav1.Object) bool {
+	return a.GetAnnotations()[stowage.PlannedPodsAnnotation] == b.GetAnnotations()[stowage.PlannedPodsAnnotation]
+}
+
+// SetTolerationRefused records whether a planned pod was refused the toleration of the
+// claim's node, which then goes without a nomination.
+func SetTolerationRefused(claim *karpv1.NodeClaim, refused bool) {
+	set(&claim.ObjectMeta, stowage.UnreservedAnnotation, lo.Ternary(refused, "TolerationRefused", ""))
+}
+
+// TolerationRefused returns what SetTolerationRefused recorded.
+func TolerationRefused(claim *karpv1.NodeClaim) bool {
+	return metav1.HasAnnotation(claim.ObjectMeta, stowage.UnreservedAnnotation)
+}
+
+// SetOwnCordon records whether a node's cordon is that of a nomination.
+func SetOwnCordon(node *corev1.Node, own bool) {
+	set(&node.ObjectMeta, stowage.CordonedAnnotation, lo.Ternary(own, "true", ""))
+}
+
+// OwnCordon returns what SetOwnCordon recorded.
+func OwnCordon(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, stowage.CordonedAnnotation)
+}
+
 // Places returns what SetPods recorded. A damaged record holds no places.
 func Places(claim *karpv1.NodeClaim) []Place {
 	var byClass map[string][]string

@@ -7,124 +7,54 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
 const (
-	// ClassController names the provider's own controller of its node classes.
-	ClassController = "nodeclass"
 	// VisibilityDelay is how long the cloud may deny knowing a new instance.
 	VisibilityDelay = 5 * time.Minute
 	// PollInterval paces a wait for something that raises no event.
 	PollInterval = 2 * time.Second
-	// conflictDelay gives the cache time to catch up after a stale write.
-	conflictDelay = 250 * time.Millisecond
 )
 
 // Env is what a reconciler works with.
 type Env struct {
+	// Name is the controller's, in logs and metrics.
+	Name    string
+	Manager manager.Manager
 	// Client is for writes. Reads go to State, or to Live where a stale answer
 	// would do harm.
-	Client client.Client
+	Client *Writer
 	Live   client.Reader
 	State  *cache.State
 	Cloud  cloud.Provider
 	Events *events.Recorder
 	Clock  clock.Clock
-	// Behind is the method of the Writer that Client is.
-	Behind func(client.Object) bool
-}
-
-// Workers returns a controller's options. Retries stay frequent, because a
-// failure here keeps pods waiting or an instance running.
-func Workers(count int) controller.Options {
-	return controller.Options{
-		MaxConcurrentReconciles: count,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second),
-	}
-}
-
-// Result ends a reconcile that is due again after wait, or never if wait is 0.
-// An object that has changed or gone since it was cached is not an error.
-func Result(wait time.Duration, err error) (reconcile.Result, error) {
-	switch {
-	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
-		return reconcile.Result{RequeueAfter: conflictDelay}, nil
-	case errors.Is(err, context.Canceled):
-		return reconcile.Result{}, nil
-	case err != nil:
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: wait}, nil
-}
-
-// Enqueue returns a handler that reconciles the cluster-scoped objects that
-// names returns. A delay folds a burst of events into one reconcile.
-func Enqueue[T client.Object](delay time.Duration, names func(T) []string) handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	add := func(object client.Object, q queue) {
-		if typed, ok := object.(T); ok {
-			for _, name := range names(typed) {
-				q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}, delay)
-			}
-		}
-	}
-	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(e.Object, q) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { add(e.ObjectNew, q) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(e.Object, q) },
-	}
-}
-
-// Patch applies change to a copy of object and returns the result as stored. It
-// writes only if something changed, and fails with a conflict if object is stale.
-func Patch[T client.Object](ctx context.Context, c client.Client, object T, change func(T)) (T, error) {
-	return patch(object, change, func(changed T, p client.Patch) error { return c.Patch(ctx, changed, p) })
-}
-
-// PatchStatus is Patch for the status subresource.
-func PatchStatus[T client.Object](ctx context.Context, c client.Client, object T, change func(T)) (T, error) {
-	return patch(object, change, func(changed T, p client.Patch) error { return c.Status().Patch(ctx, changed, p) })
-}
-
-func patch[T client.Object](object T, change func(T), send func(T, client.Patch) error) (T, error) {
-	changed, _ := object.DeepCopyObject().(T)
-	change(changed)
-	if equality.Semantic.DeepEqual(object, changed) {
-		return object, nil
-	}
-	if err := send(changed, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})); err != nil {
-		return object, fmt.Errorf("patching %s: %w", object.GetName(), err)
-	}
-	return changed, nil
 }
 
 // SetConditions changes a claim's conditions.
 func (e Env) SetConditions(ctx context.Context, claim *karpv1.NodeClaim, change func(conditions.Editor)) (*karpv1.NodeClaim, error) {
-	return PatchStatus(ctx, e.Client, claim, func(claim *karpv1.NodeClaim) {
+	return write.PatchStatus(ctx, e.Client, claim, func(claim *karpv1.NodeClaim) {
 		change(conditions.Edit(claim, &claim.Status.Conditions, e.Clock.Now()))
 	})
 }
@@ -134,18 +64,18 @@ func (e Env) Delete(ctx context.Context, object client.Object) error {
 	if object.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	if err := e.Client.Delete(ctx, Ref(object), client.Preconditions{UID: new(object.GetUID())}); client.IgnoreNotFound(err) != nil {
+	if err := e.Client.Delete(ctx, write.Copy(object), client.Preconditions{UID: new(object.GetUID())}); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting %s: %w", object.GetName(), err)
 	}
 	return nil
 }
 
-// Guard gives a Node the finalizer that has it drained, unless it is too late.
-func (e Env) Guard(ctx context.Context, node *corev1.Node) (*corev1.Node, error) {
+// EnsureFinalizer gives a Node the finalizer that has it drained, unless it is too late.
+func (e Env) EnsureFinalizer(ctx context.Context, node *corev1.Node) (*corev1.Node, error) {
 	if node.DeletionTimestamp != nil || controllerutil.ContainsFinalizer(node, karpv1.TerminationFinalizer) {
 		return node, nil
 	}
-	return Patch(ctx, e.Client, node, func(node *corev1.Node) { controllerutil.AddFinalizer(node, karpv1.TerminationFinalizer) })
+	return write.Patch(ctx, e.Client, node, func(node *corev1.Node) { controllerutil.AddFinalizer(node, karpv1.TerminationFinalizer) })
 }
 
 // DeleteNode deletes a Node so that, if it has registered, it is drained first.
@@ -155,27 +85,18 @@ func (e Env) DeleteNode(ctx context.Context, node *corev1.Node, claim *karpv1.No
 		return nil
 	}
 	if kube.Registered(node, claim) {
-		if node, err = e.Guard(ctx, node); err != nil {
+		if node, err = e.EnsureFinalizer(ctx, node); err != nil {
 			return client.IgnoreNotFound(err)
 		}
 	}
-	if err := e.Client.Delete(ctx, Ref(node), client.Preconditions{UID: &node.UID, ResourceVersion: &node.ResourceVersion}); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("deleting Node %s: %w", node.Name, err)
-	}
-	return nil
-}
-
-// Ref returns a copy of a cached object that a client may write its answer to.
-func Ref(object client.Object) client.Object {
-	copied, _ := object.DeepCopyObject().(client.Object)
-	return copied
+	return client.IgnoreNotFound(write.DeleteUnchanged(ctx, e.Client, node))
 }
 
 // Discard deletes a claim that will never be a working node, unless it has
 // changed since it was read. reason is a value of the disruption metric's label.
 func (e Env) Discard(ctx context.Context, claim *karpv1.NodeClaim, reason, eventReason, message string) error {
-	if err := e.Client.Delete(ctx, Ref(claim), client.Preconditions{UID: &claim.UID, ResourceVersion: &claim.ResourceVersion}); err != nil {
-		return fmt.Errorf("deleting NodeClaim %s: %w", claim.Name, err)
+	if err := write.DeleteUnchanged(ctx, e.Client, claim); err != nil {
+		return err
 	}
 	log.FromContext(ctx).Info("deleted NodeClaim", "NodeClaim", claim.Name, "reason", reason, "cause", message)
 	e.Events.Warning(claim, eventReason, message)
@@ -185,16 +106,8 @@ func (e Env) Discard(ctx context.Context, claim *karpv1.NodeClaim, reason, event
 
 // EndGrace sets the deadline of a claim's drain to now.
 func (e Env) EndGrace(ctx context.Context, claim *karpv1.NodeClaim) error {
-	changed := claim.DeepCopy()
-	drain.SetDeadline(changed, e.Clock.Now())
-	// The patch names the UID, so that it fails on a later claim of the same name,
-	// and not on any other change.
-	base := claim.DeepCopy()
-	base.UID = ""
-	if err := e.Client.Patch(ctx, changed, client.MergeFrom(base)); err != nil {
-		return fmt.Errorf("setting the deadline of NodeClaim %s: %w", claim.Name, err)
-	}
-	return nil
+	_, err := write.PatchAnyVersion(ctx, e.Client, claim, func(claim *karpv1.NodeClaim) { drain.SetDeadline(claim, e.Clock.Now()) })
+	return err
 }
 
 // EndInstance terminates a claim's instance, and reports whether it is gone.
@@ -247,7 +160,7 @@ func (e Env) AdoptHashes(ctx context.Context, stamp drifthash.Stamp, owner metav
 		if !stamp.Foreign(claim) {
 			continue
 		}
-		if _, err := Patch(ctx, e.Client, claim, func(claim *karpv1.NodeClaim) { stamp.Adopt(claim, owner) }); err != nil {
+		if _, err := write.Patch(ctx, e.Client, claim, func(claim *karpv1.NodeClaim) { stamp.Adopt(claim, owner) }); err != nil {
 			return err
 		}
 	}
@@ -271,4 +184,26 @@ func (e Env) ClassFault(name string, class model.NodeClass) (reason, message str
 	default:
 		return karpv1.ReasonNodeClassReadinessUnknown, named + fault
 	}
+}
+
+// UsableTypes returns, by class name, the instance types of the classes that can launch.
+// With an error, it returns those that could be listed.
+func (e Env) UsableTypes(ctx context.Context) (types map[string][]*catalog.InstanceType, failures error) {
+	types = map[string][]*catalog.InstanceType{}
+	for _, class := range e.State.Classes.List() {
+		if model.ClassFault(class) == "" {
+			listed, err := e.Cloud.InstanceTypes(ctx, class)
+			types[class.GetName()], failures = listed, errors.Join(failures, err)
+		}
+	}
+	return types, failures
+}
+
+// LiveNode asks the API server for the Node that a claim registered, and returns nil if there is none.
+func (e Env) LiveNode(ctx context.Context, claim *karpv1.NodeClaim) (*corev1.Node, error) {
+	if claim.Status.NodeName == "" {
+		return nil, nil
+	}
+	node, err := write.Reader[corev1.Node](e.Live)(ctx, claim.Status.NodeName)
+	return lo.Ternary(err == nil && node.Spec.ProviderID == claim.Status.ProviderID, node, nil), client.IgnoreNotFound(err)
 }

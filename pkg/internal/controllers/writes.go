@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -39,8 +40,8 @@ type Writer struct {
 }
 
 // NewWriter returns a Writer that has patched nothing.
-func NewWriter(c client.Client) *Writer {
-	return &Writer{Client: c, versions: cache.NewExpiring(), slots: make(chan struct{}, claimPatches)}
+func NewWriter(c client.Client, clk clock.Clock) *Writer {
+	return &Writer{Client: c, versions: cache.NewExpiringWithClock(clk), slots: make(chan struct{}, claimPatches)}
 }
 
 // Behind reports whether an object is older than this Writer's last patch of it.

@@ -9,12 +9,10 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
@@ -86,7 +84,7 @@ func (e *mover) beginAll(ctx context.Context, cluster *model.Cluster, decided *p
 			// Pods that are deleted along with their node get their places as in any drain.
 			claim := maker.claim(launch, lo.Ternary(move.Forced, pods.get(launch.Pods), nil))
 			if !move.Forced {
-				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, stowage.ReplacementAnnotation, s.ID)
+				annotations.SetHeldFor(claim, s.ID)
 			}
 			s.KeepOpen = s.KeepOpen || len(launch.Headroom) > 0
 			s.claims, s.Replacements = append(s.claims, claim), append(s.Replacements, claim.Name)

@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
@@ -57,6 +56,6 @@ func (e *mover) unmark(ctx context.Context, claim *karpv1.NodeClaim) error {
 	if err != nil {
 		return err
 	}
-	_, err = e.updateClaim(ctx, write.Patch, claim, func(claim *karpv1.NodeClaim) { delete(claim.Annotations, stowage.MoveAnnotation) })
+	_, err = e.updateClaim(ctx, write.Patch, claim, annotations.RemoveMove)
 	return err
 }

@@ -95,9 +95,7 @@ func newClaim(cloud *catalog.Cloud, name string, pool *karpv1.NodePool, launch p
 	}
 	drifthash.OfPool(pool).Apply(claim)
 	annotations.SetOfferings(claim, offerings)
-	if len(launch.Subnets) > 0 {
-		claim.Annotations[stowage.SubnetsAnnotation] = strings.Join(launch.Subnets, ",")
-	}
+	annotations.SetSubnets(claim, launch.Subnets)
 	if len(launch.PriceOverlays) > 0 {
 		claim.Annotations[karpv1alpha1.PriceOverlayAppliedAnnotationKey] = "true"
 	}

@@ -8,10 +8,8 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -58,7 +56,7 @@ func (r *rebalancer) launch(ctx context.Context, cluster *model.Cluster, decided
 	for _, launch := range decided.Launch {
 		if goals := goalsOf(byDestination[launch.Name]); len(lo.Without(goals, doubted...)) > 0 {
 			claim := maker.claim(launch, nil)
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, stowage.ReplacementAnnotation, annotations.Rebalancing)
+			annotations.SetHeldFor(claim, annotations.Rebalancing)
 			claims, r.claims[claim.Name] = append(claims, claim), &heldClaim{goals: goals, wanted: cluster.Now}
 		}
 	}

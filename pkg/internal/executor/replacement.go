@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
@@ -41,7 +40,7 @@ func (e *Env) setOpen(ctx context.Context, claim *karpv1.NodeClaim, open bool) e
 
 // release makes a replacement an ordinary node, whose reservation ends as any does.
 func (e *Env) release(ctx context.Context, claim *karpv1.NodeClaim) error {
-	_, err := e.updateClaim(ctx, write.Patch, claim, func(claim *karpv1.NodeClaim) { delete(claim.Annotations, stowage.ReplacementAnnotation) })
+	_, err := e.updateClaim(ctx, write.Patch, claim, func(claim *karpv1.NodeClaim) { annotations.SetHeldFor(claim, "") })
 	return err
 }
 

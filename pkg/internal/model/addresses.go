@@ -7,12 +7,11 @@ import (
 	"net/netip"
 	"slices"
 	"sort"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
@@ -144,7 +143,7 @@ func (b *builder) attach(node *Node) {
 	var subnet *Subnet
 	if node.Claim != nil {
 		own := b.subnetsOf[node.Claim.Spec.NodeClassRef.Name][node.Zone()]
-		planned := strings.Split(node.Claim.Annotations[stowage.SubnetsAnnotation], ",")
+		planned := annotations.Subnets(node.Claim)
 		if at := slices.IndexFunc(own, func(s *Subnet) bool { return slices.Contains(planned, s.ID) }); at >= 0 {
 			subnet = own[at]
 		} else {

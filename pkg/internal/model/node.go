@@ -9,6 +9,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -103,7 +104,7 @@ func (n *Node) offeringOf(kind *catalog.InstanceType) *catalog.Offering {
 
 // Settled reports whether the node is ready, and kube-scheduler is free to use it.
 func (n *Node) Settled() bool {
-	return !n.Booting && n.Ready() && !metav1.HasAnnotation(n.Object.ObjectMeta, stowage.CordonedAnnotation) &&
+	return !n.Booting && n.Ready() && !annotations.OwnCordon(n.Object) &&
 		!slices.ContainsFunc(n.Object.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == stowage.ReservedTaintKey })
 }
 

@@ -10,6 +10,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -208,7 +209,7 @@ func taintsOf(m machine, pool *Pool, booting bool) []corev1.Taint {
 			taints = append(taints, taint)
 		}
 	}
-	_, ownCordon := m.object.Annotations[stowage.CordonedAnnotation]
+	ownCordon := annotations.OwnCordon(m.object)
 	if m.object.Spec.Unschedulable && !ownCordon {
 		taints = append(taints, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
 	}

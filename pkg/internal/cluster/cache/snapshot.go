@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -33,26 +35,20 @@ func (s *State) Snapshot(ctx context.Context, types Catalog) (*model.Cluster, er
 		return nil, err
 	}
 	cluster := &model.Cluster{
-		Cloud:             s.Cloud,
-		Now:               s.clock.Now(),
-		NodeClaims:        slices.DeleteFunc(claims, func(c *karpv1.NodeClaim) bool { return !s.Cloud.Manages(c.Spec.NodeClassRef) }),
-		NodePools:         s.ManagedPools(),
-		InstanceTypes:     map[string][]*catalog.InstanceType{},
-		Subnets:           map[string][]catalog.Subnet{},
-		UnusablePools:     map[string]string{},
-		Overlays:          s.Overlays.List(),
-		Buffers:           buffers,
-		DaemonSets:        s.DaemonSets.List(),
-		Namespaces:        s.namespaces.List(),
-		PDBs:              s.pdbs.List(),
-		PVCs:              s.PVCs.List(),
-		PVs:               s.pvs.List(),
-		StorageClasses:    s.storageClasses.List(),
-		CSINodes:          s.csiNodes.List(),
-		CSIDrivers:        s.csiDrivers.List(),
-		StorageCapacities: s.capacities.List(),
-		VolumeAttachments: s.attachments.List(),
-		Memo:              &s.memo,
+		Cloud:         s.Cloud,
+		Now:           s.clock.Now(),
+		NodeClaims:    slices.DeleteFunc(claims, func(c *karpv1.NodeClaim) bool { return !s.Manages(c) }),
+		NodePools:     s.ManagedPools(),
+		InstanceTypes: map[string][]*catalog.InstanceType{},
+		Subnets:       map[string][]catalog.Subnet{},
+		UnusablePools: map[string]string{},
+		Buffers:       buffers,
+		Memo:          &s.memo,
+	}
+	for _, kind := range kinds.All {
+		if informer := s.informers[reflect.TypeOf(kind.New())]; informer != nil && kind.Is(kinds.Mirrored) {
+			kind.Add(cluster, informer.GetStore().List()...)
+		}
 	}
 	for _, node := range s.Nodes.List() {
 		cluster.Nodes = append(cluster.Nodes, withoutLapsedTaints(node))

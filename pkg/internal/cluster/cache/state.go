@@ -4,13 +4,13 @@ package cache
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -23,29 +23,19 @@ import (
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
-// The names of the indexes. A flag index holds its members under its own name.
-const (
-	byNode       = "node"
-	byProviderID = "providerID"
-	byPool       = "pool"
-	byClass      = "class"
-	byOwner      = "owner"
-	byPod        = "pod"
-	flagWanting  = "wanting"
-	flagUnbound  = "unbound"
-	flagReserved = "reserved"
-	flagPlanned  = "planned"
-	flagDeleting = "deleting"
-)
-
 // Gates are the feature gates that decide what is read and acted on.
 type Gates struct{ NodeOverlay, StaticCapacity, CapacityBuffer bool }
+
+func (g Gates) on(kind string) bool {
+	return kind == karpv1alpha1.NodeOverlayKind && g.NodeOverlay || kind == autoscalingv1beta1.CapacityBufferKind && g.CapacityBuffer
+}
 
 // State is the cached cluster. It is safe for concurrent use.
 type State struct {
@@ -63,16 +53,27 @@ type State struct {
 	Overlays Store[*karpv1alpha1.NodeOverlay]
 	Buffers  Store[*autoscalingv1beta1.CapacityBuffer]
 
-	namespaces     Store[*corev1.Namespace]
-	pdbs           Store[*policyv1.PodDisruptionBudget]
-	pvs            Store[*corev1.PersistentVolume]
-	storageClasses Store[*storagev1.StorageClass]
-	csiNodes       Store[*storagev1.CSINode]
-	csiDrivers     Store[*storagev1.CSIDriver]
-	capacities     Store[*storagev1.CSIStorageCapacity]
-	attachments    Store[*storagev1.VolumeAttachment]
+	// PodsOn returns the pods that are bound to a node.
+	PodsOn func(node string) []*corev1.Pod
+	// UnschedulablePods want a new node, and UnboundDaemonPods wait for their own.
+	UnschedulablePods, UnboundDaemonPods func() []*corev1.Pod
+	// NominatedNodes bear a nomination's taint or cordon.
+	NominatedNodes func() []*corev1.Node
+	// ClaimsOfPool and ClaimsOfClass take a name. The latter leaves out other providers' claims.
+	ClaimsOfPool, ClaimsOfClass func(name string) []*karpv1.NodeClaim
+	// ClaimsWithPlaceFor returns the claims whose record names the pod "namespace/name".
+	ClaimsWithPlaceFor func(pod string) []*karpv1.NodeClaim
+	// PlannedClaims have a record of planned pods, and DeletingClaims are being deleted.
+	PlannedClaims, DeletingClaims func() []*karpv1.NodeClaim
+	// AttachmentsOn returns the volume attachments of a node.
+	AttachmentsOn func(node string) []*storagev1.VolumeAttachment
 
-	informers []toolscache.SharedIndexInformer
+	podsByOwner   func(uid string) []*corev1.Pod
+	nodesByID     func(providerID string) []*corev1.Node
+	claimsByID    func(providerID string) []*karpv1.NodeClaim
+	deletingNodes func() []*corev1.Node
+
+	informers map[reflect.Type]toolscache.SharedIndexInformer
 	live      client.Reader
 	clock     clock.PassiveClock
 	gates     Gates
@@ -88,104 +89,70 @@ type State struct {
 // New registers informers with a cache that has not started. live reads from the
 // API server, where the cache may be behind.
 func New(ctx context.Context, informers cache.Informers, live client.Reader, kind cloud.ClassKind, clk clock.PassiveClock, gates Gates) (*State, error) {
-	s := &State{Cloud: kind.Cloud(), Kind: kind, live: live, clock: clk, gates: gates}
+	s := &State{Cloud: kind.Cloud(), Kind: kind, informers: map[reflect.Type]toolscache.SharedIndexInformer{}, live: live, clock: clk, gates: gates}
 	s.measured.byClass = map[string]*classMeasurements{}
-	b := &binder{informers: informers, state: s}
-	s.Pods = bind(ctx, b, &corev1.Pod{}, indexes[*corev1.Pod]{
-		byNode:      func(pod *corev1.Pod) []string { return nonEmpty(pod.Spec.NodeName) },
-		byOwner:     func(pod *corev1.Pod) []string { return nonEmpty(string(kube.Owner(pod))) },
-		flagWanting: func(pod *corev1.Pod) []string { return flag(flagWanting, kube.WantsNode(pod)) },
-		flagUnbound: func(pod *corev1.Pod) []string { return flag(flagUnbound, kube.Pending(pod) && kube.Daemon(pod)) },
+	for _, input := range kinds.All {
+		if err := s.watchKind(ctx, informers, input); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.watch(ctx, informers, kind.NewClass()); err != nil {
+		return nil, err
+	}
+	s.Pods, s.Nodes, s.Claims = storeOf(s, &corev1.Pod{}), storeOf(s, &corev1.Node{}), storeOf(s, &karpv1.NodeClaim{})
+	s.Pools, s.Classes = storeOf(s, &karpv1.NodePool{}), storeOf(s, kind.NewClass())
+	s.DaemonSets, s.PVCs = storeOf(s, &appsv1.DaemonSet{}), storeOf(s, &corev1.PersistentVolumeClaim{})
+	s.Overlays, s.Buffers = storeOf(s, &karpv1alpha1.NodeOverlay{}), storeOf(s, &autoscalingv1beta1.CapacityBuffer{})
+
+	s.PodsOn = s.Pods.by(func(pod *corev1.Pod) string { return pod.Spec.NodeName })
+	s.podsByOwner = s.Pods.by(func(pod *corev1.Pod) string { return string(kube.Owner(pod)) })
+	s.UnschedulablePods = s.Pods.where(kube.WantsNode)
+	s.UnboundDaemonPods = s.Pods.where(func(pod *corev1.Pod) bool { return kube.Pending(pod) && kube.Daemon(pod) })
+	s.nodesByID = s.Nodes.by(func(node *corev1.Node) string { return node.Spec.ProviderID })
+	s.NominatedNodes = s.Nodes.where(func(node *corev1.Node) bool { return nomination.StageOf(node) != nomination.Open })
+	s.deletingNodes = s.Nodes.where(func(node *corev1.Node) bool { return node.DeletionTimestamp != nil })
+	s.claimsByID = s.Claims.by(func(claim *karpv1.NodeClaim) string { return claim.Status.ProviderID })
+	s.ClaimsOfPool = s.Claims.by(func(claim *karpv1.NodeClaim) string { return kube.PoolName(claim) })
+	s.ClaimsOfClass = s.Claims.by(func(claim *karpv1.NodeClaim) string {
+		return lo.Ternary(s.Manages(claim), claim.Spec.NodeClassRef.Name, "")
 	})
-	s.Nodes = bind(ctx, b, &corev1.Node{}, indexes[*corev1.Node]{
-		byProviderID: func(node *corev1.Node) []string { return nonEmpty(node.Spec.ProviderID) },
-		flagReserved: func(node *corev1.Node) []string {
-			return flag(flagReserved, nomination.StageOf(node) != nomination.Open)
-		},
-		flagDeleting: func(node *corev1.Node) []string { return flag(flagDeleting, node.DeletionTimestamp != nil) },
+	s.ClaimsWithPlaceFor = s.Claims.index(func(claim *karpv1.NodeClaim) []string {
+		return lo.Map(annotations.Places(claim), func(place annotations.Place, _ int) string { return place.Pod })
 	})
-	s.Claims = bind(ctx, b, &karpv1.NodeClaim{}, indexes[*karpv1.NodeClaim]{
-		byProviderID: func(claim *karpv1.NodeClaim) []string { return nonEmpty(claim.Status.ProviderID) },
-		byPool:       func(claim *karpv1.NodeClaim) []string { return nonEmpty(kube.PoolName(claim)) },
-		byClass: func(claim *karpv1.NodeClaim) []string {
-			return flag(claim.Spec.NodeClassRef.Name, s.Cloud.Manages(claim.Spec.NodeClassRef))
-		},
-		byPod: func(claim *karpv1.NodeClaim) (pods []string) {
-			for _, place := range annotations.Places(claim) {
-				pods = append(pods, place.Pod)
-			}
-			return pods
-		},
-		flagPlanned:  func(claim *karpv1.NodeClaim) []string { return flag(flagPlanned, annotations.HasPods(claim)) },
-		flagDeleting: func(claim *karpv1.NodeClaim) []string { return flag(flagDeleting, claim.DeletionTimestamp != nil) },
-	})
-	s.attachments = bind(ctx, b, &storagev1.VolumeAttachment{}, indexes[*storagev1.VolumeAttachment]{
-		byNode: func(attachment *storagev1.VolumeAttachment) []string { return nonEmpty(attachment.Spec.NodeName) },
-	})
-	s.Pools = bind(ctx, b, &karpv1.NodePool{}, nil)
-	s.Classes = bind(ctx, b, kind.NewClass(), nil)
-	s.DaemonSets = bind(ctx, b, &appsv1.DaemonSet{}, nil)
-	s.PVCs = bind(ctx, b, &corev1.PersistentVolumeClaim{}, nil)
-	s.namespaces = bind(ctx, b, &corev1.Namespace{}, nil)
-	s.pdbs = bind(ctx, b, &policyv1.PodDisruptionBudget{}, nil)
-	s.pvs = bind(ctx, b, &corev1.PersistentVolume{}, nil)
-	s.storageClasses = bind(ctx, b, &storagev1.StorageClass{}, nil)
-	s.csiNodes = bind(ctx, b, &storagev1.CSINode{}, nil)
-	s.csiDrivers = bind(ctx, b, &storagev1.CSIDriver{}, nil)
-	s.capacities = bind(ctx, b, &storagev1.CSIStorageCapacity{}, nil)
-	s.Overlays = gated(ctx, b, &karpv1alpha1.NodeOverlay{}, karpv1alpha1.GroupVersion.WithKind(karpv1alpha1.NodeOverlayKind), gates.NodeOverlay)
-	s.Buffers = gated(ctx, b, &autoscalingv1beta1.CapacityBuffer{}, autoscalingv1beta1.GroupVersion.WithKind(autoscalingv1beta1.CapacityBufferKind), gates.CapacityBuffer)
-	return s, b.err
+	s.PlannedClaims = s.Claims.where(annotations.HasPods)
+	s.DeletingClaims = s.Claims.where(func(claim *karpv1.NodeClaim) bool { return claim.DeletionTimestamp != nil })
+	s.AttachmentsOn = storeOf(s, &storagev1.VolumeAttachment{}).by(func(a *storagev1.VolumeAttachment) string { return a.Spec.NodeName })
+	return s, nil
 }
 
 // Synced reports whether every informer has had its first listing.
 func (s *State) Synced() bool {
-	for _, informer := range s.informers {
-		if !informer.HasSynced() {
-			return false
-		}
-	}
-	return true
+	return lo.EveryBy(lo.Values(s.informers), toolscache.SharedIndexInformer.HasSynced)
 }
 
-// PodsOn returns the pods that are bound to a node.
-func (s *State) PodsOn(node string) []*corev1.Pod { return s.Pods.by(byNode, node) }
+// Manages reports whether a claim, which may be nil, is the provider's.
+func (s *State) Manages(claim *karpv1.NodeClaim) bool {
+	return claim != nil && s.Cloud.Manages(claim.Spec.NodeClassRef)
+}
 
 // PodsOf returns the pods of a controller.
-func (s *State) PodsOf(owner types.UID) []*corev1.Pod { return s.Pods.by(byOwner, string(owner)) }
-
-// DeletingClaims returns the claims that are being deleted.
-func (s *State) DeletingClaims() []*karpv1.NodeClaim { return s.Claims.by(flagDeleting, flagDeleting) }
-
-// UnschedulablePods returns the pods that want a new node.
-func (s *State) UnschedulablePods() []*corev1.Pod { return s.Pods.by(flagWanting, flagWanting) }
-
-// UnboundDaemonPods returns the DaemonSet pods that wait for their node.
-func (s *State) UnboundDaemonPods() []*corev1.Pod { return s.Pods.by(flagUnbound, flagUnbound) }
+func (s *State) PodsOf(owner types.UID) []*corev1.Pod { return s.podsByOwner(string(owner)) }
 
 // NodesOf returns the nodes with a claim's provider ID, of which there should be
 // at most one.
 func (s *State) NodesOf(claim *karpv1.NodeClaim) []*corev1.Node {
-	return s.Nodes.by(byProviderID, claim.Status.ProviderID)
+	return s.nodesByID(claim.Status.ProviderID)
 }
-
-// ReservedNodes returns the nodes that bear a reservation's taint or cordon.
-func (s *State) ReservedNodes() []*corev1.Node { return s.Nodes.by(flagReserved, flagReserved) }
 
 // ClaimOf returns the claim with a node's provider ID, or nil.
 func (s *State) ClaimOf(node *corev1.Node) *karpv1.NodeClaim {
-	for _, claim := range s.Claims.by(byProviderID, node.Spec.ProviderID) {
-		if s.Cloud.Manages(claim.Spec.NodeClassRef) {
-			return claim
-		}
-	}
-	return nil
+	return lo.FindOrElse(s.claimsByID(node.Spec.ProviderID), nil, s.Manages)
 }
 
 // ManagedClaim returns the claim of that name, or nil if there is none or it is another provider's.
 func (s *State) ManagedClaim(name string) *karpv1.NodeClaim {
 	claim := s.Claims.Get(name)
-	return lo.Ternary(claim != nil && s.Cloud.Manages(claim.Spec.NodeClassRef), claim, nil)
+	return lo.Ternary(s.Manages(claim), claim, nil)
 }
 
 // ManagedPool is ManagedClaim for a pool.
@@ -197,25 +164,6 @@ func (s *State) ManagedPool(name string) *karpv1.NodePool {
 // ManagedPools returns the pools that refer to a class of the provider's.
 func (s *State) ManagedPools() []*karpv1.NodePool {
 	return slices.DeleteFunc(s.Pools.List(), func(pool *karpv1.NodePool) bool { return !s.Cloud.Manages(pool.Spec.Template.Spec.NodeClassRef) })
-}
-
-// ClaimsOfPool returns the claims of a pool.
-func (s *State) ClaimsOfPool(pool string) []*karpv1.NodeClaim { return s.Claims.by(byPool, pool) }
-
-// ClaimsOfClass returns the claims that refer to a class.
-func (s *State) ClaimsOfClass(class string) []*karpv1.NodeClaim { return s.Claims.by(byClass, class) }
-
-// ClaimsWithPlaceFor returns the claims whose record names a pod.
-func (s *State) ClaimsWithPlaceFor(pod *corev1.Pod) []*karpv1.NodeClaim {
-	return s.Claims.by(byPod, kube.PodKey(pod))
-}
-
-// PlannedClaims returns the claims that have a record of planned pods.
-func (s *State) PlannedClaims() []*karpv1.NodeClaim { return s.Claims.by(flagPlanned, flagPlanned) }
-
-// AttachmentsOn returns the volume attachments of a node.
-func (s *State) AttachmentsOn(node string) []*storagev1.VolumeAttachment {
-	return s.attachments.by(byNode, node)
 }
 
 // Leaving reports whether the named node, or its claim, is being deleted.
@@ -230,7 +178,7 @@ func (s *State) Leaving(name string) bool {
 
 // HasDemand reports whether a plan could have anything to decide.
 func (s *State) HasDemand() bool {
-	return len(s.UnschedulablePods())+len(s.Nodes.by(flagDeleting, flagDeleting))+len(s.Claims.by(flagDeleting, flagDeleting)) > 0 || !s.Buffers.Empty() ||
+	return len(s.UnschedulablePods())+len(s.deletingNodes())+len(s.DeletingClaims()) > 0 || !s.Buffers.Empty() ||
 		s.gates.StaticCapacity && slices.ContainsFunc(s.Pools.List(), s.lacksNodes)
 }
 

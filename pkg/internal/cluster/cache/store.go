@@ -3,6 +3,8 @@ package cache
 import (
 	"context"
 	"fmt"
+	"reflect"
+	"strconv"
 	"time"
 
 	"github.com/samber/lo"
@@ -13,6 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
 )
 
 // lookTimeout bounds the look for objects whose gate is off, which only serves the log.
@@ -46,9 +50,26 @@ func (s Store[T]) List() []T {
 // Empty reports whether there is no object.
 func (s Store[T]) Empty() bool { return !s.Watched() || len(s.indexer.ListKeys()) == 0 }
 
-// by panics on an index that was never registered.
-func (s Store[T]) by(index, value string) []T {
-	return typed[T](lo.Must(s.indexer.ByIndex(index, value)))
+// index returns a function that finds the objects that have a key.
+func (s Store[T]) index(keys func(T) []string) func(key string) []T {
+	name := strconv.Itoa(len(s.indexer.GetIndexers()))
+	lo.Must0(s.indexer.AddIndexers(toolscache.Indexers{name: func(item any) ([]string, error) {
+		object, _ := item.(T)
+		return keys(object), nil
+	}}))
+	return func(key string) []T { return typed[T](lo.Must(s.indexer.ByIndex(name, key))) }
+}
+
+// by is index for one key, which is "" for an object that has none.
+func (s Store[T]) by(key func(T) string) func(key string) []T {
+	return s.index(func(object T) []string { return lo.Compact([]string{key(object)}) })
+}
+
+// where returns a function that finds the objects that meet a test, without a scan.
+func (s Store[T]) where(test func(T) bool) func() []T {
+	const member = "member"
+	find := s.by(func(object T) string { return lo.Ternary(test(object), member, "") })
+	return func() []T { return find(member) }
 }
 
 func typed[T any](items []any) []T {
@@ -59,70 +80,48 @@ func typed[T any](items []any) []T {
 	return objects
 }
 
-type indexes[T any] map[string]func(T) []string
-
-// binder keeps the first error of a series of calls to bind.
-type binder struct {
-	informers cache.Informers
-	state     *State
-	err       error
+// storeOf returns the store of an object's kind.
+func storeOf[T client.Object](s *State, object T) Store[T] {
+	if informer := s.informers[reflect.TypeOf(object)]; informer != nil {
+		return Store[T]{informer.GetIndexer()}
+	}
+	return Store[T]{}
 }
 
-func bind[T client.Object](ctx context.Context, b *binder, object T, wanted indexes[T]) Store[T] {
-	if b.err != nil {
-		return Store[T]{}
-	}
-	informer, err := b.informers.GetInformer(ctx, object, cache.BlockUntilSynced(false))
+func (s *State) watch(ctx context.Context, informers cache.Informers, object client.Object) error {
+	informer, err := informers.GetInformer(ctx, object, cache.BlockUntilSynced(false))
 	if err != nil {
-		b.err = fmt.Errorf("watching %T: %w", object, err)
-		return Store[T]{}
+		return fmt.Errorf("watching %T: %w", object, err)
 	}
 	// The cache's own List copies every object; the informer's store does not.
 	shared, ok := informer.(toolscache.SharedIndexInformer)
 	if !ok {
-		b.err = fmt.Errorf("watching %T: a %T has no store", object, informer)
-		return Store[T]{}
+		return fmt.Errorf("watching %T: a %T has no store", object, informer)
 	}
-	indexers := toolscache.Indexers{}
-	for name, keys := range wanted {
-		indexers[name] = func(item any) ([]string, error) {
-			object, _ := item.(T)
-			return keys(object), nil
-		}
-	}
-	b.err = shared.AddIndexers(indexers)
-	b.state.informers = append(b.state.informers, shared)
-	return Store[T]{shared.GetIndexer()}
+	s.informers[reflect.TypeOf(object)] = shared
+	return nil
 }
 
-func nonEmpty(key string) []string { return flag(key, key != "") }
-
-func flag(key string, set bool) []string {
-	if !set {
+// watchKind watches a kind that planning reads from a cluster. If its gate is off or its
+// optional CRD is missing, the log says so where that leaves something undone.
+func (s *State) watchKind(ctx context.Context, informers cache.Informers, kind kinds.Kind) error {
+	gated := kind.Is(kinds.Gated)
+	if !gated && kind.Add == nil {
 		return nil
 	}
-	return []string{key}
-}
-
-// gated is bind for a kind that has a gate of its name, and an optional CRD. If the gate
-// is off or the CRD is missing, the log says so where that leaves something undone.
-func gated[T client.Object](ctx context.Context, b *binder, object T, kind schema.GroupVersionKind, on bool) Store[T] {
-	if b.err != nil {
-		return Store[T]{}
-	}
-	if !on {
-		if b.state.anyExists(ctx, kind) {
+	if gated && !s.gates.on(kind.Kind) {
+		if s.anyExists(ctx, kind.GroupVersionKind) {
 			log.FromContext(ctx).Info(fmt.Sprintf("The cluster has a %s, which has no effect while the feature gate %[1]s is off", kind.Kind))
 		}
-		return Store[T]{}
+		return nil
 	}
-	store := bind(ctx, b, object, nil)
-	if meta.IsNoMatchError(b.err) {
-		log.FromContext(ctx).Error(b.err, fmt.Sprintf("The feature gate %s is on, but the cluster has no CRD for it in %s; "+
+	err := s.watch(ctx, informers, kind.New())
+	if gated && meta.IsNoMatchError(err) {
+		log.FromContext(ctx).Error(err, fmt.Sprintf("The feature gate %s is on, but the cluster has no CRD for it in %s; "+
 			"apply the chart's crds folder, which a Helm upgrade does not, and restart the controller", kind.Kind, kind.GroupVersion()))
-		b.err = nil
+		return nil
 	}
-	return store
+	return err
 }
 
 func (s *State) anyExists(ctx context.Context, kind schema.GroupVersionKind) bool {

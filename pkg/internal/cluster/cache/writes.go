@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -79,16 +80,8 @@ func (s *State) currentClaims(ctx context.Context) ([]*karpv1.NodeClaim, error) 
 			delete(s.writes, name)
 		}
 	}
-	claims := slices.DeleteFunc(s.Claims.List(), func(claim *karpv1.NodeClaim) bool {
-		_, superseded := fresh[claim.Name]
-		return superseded
-	})
-	for _, claim := range fresh {
-		if claim != nil {
-			claims = append(claims, claim)
-		}
-	}
-	return claims, nil
+	claims := slices.DeleteFunc(s.Claims.List(), func(claim *karpv1.NodeClaim) bool { return lo.HasKey(fresh, claim.Name) })
+	return append(claims, lo.Compact(lo.Values(fresh))...), nil
 }
 
 // inherit treats all that an earlier leader wrote as this one's own writes.

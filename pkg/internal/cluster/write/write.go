@@ -1,5 +1,5 @@
-// Package write changes objects on the API server. A patch holds only what differs,
-// applies only to the version that was read, and never touches a cached object.
+// Package write changes objects on the API server. A patch holds only what differs, and
+// never touches a cached object.
 package write
 
 import (
@@ -28,8 +28,35 @@ func PatchStatus[T client.Object](ctx context.Context, c client.Client, object T
 	return patch(object, change, func(changed T, p client.Patch) error { return c.Status().Patch(ctx, changed, p) })
 }
 
+// PatchAnyVersion is a Func for a change that must not be lost to a conflict. It always
+// writes, and fails on a later object of the same name.
+func PatchAnyVersion[T client.Object](ctx context.Context, c client.Client, object T, change func(T)) (T, error) {
+	base, changed := Copy(object), Copy(object)
+	// This puts the UID into the patch.
+	base.SetUID("")
+	change(changed)
+	if err := c.Patch(ctx, changed, client.MergeFrom(base)); err != nil {
+		return object, fmt.Errorf("patching %s: %w", object.GetName(), err)
+	}
+	return changed, nil
+}
+
+// DeleteUnchanged deletes an object, and fails with a conflict if it is stale.
+func DeleteUnchanged(ctx context.Context, c client.Client, object client.Object) error {
+	if err := c.Delete(ctx, Copy(object), client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}); err != nil {
+		return fmt.Errorf("deleting %s: %w", object.GetName(), err)
+	}
+	return nil
+}
+
+// Copy returns a copy of a cached object, which a client may write its answer to.
+func Copy[T client.Object](object T) T {
+	copied, _ := object.DeepCopyObject().(T)
+	return copied
+}
+
 func patch[T client.Object](object T, change func(T), send func(T, client.Patch) error) (T, error) {
-	changed, _ := object.DeepCopyObject().(T)
+	changed := Copy(object)
 	if change(changed); equality.Semantic.DeepEqual(object, changed) {
 		return object, nil
 	}

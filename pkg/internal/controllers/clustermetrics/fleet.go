@@ -10,11 +10,10 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
-	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
-	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // catalogTimeout keeps a scrape from waiting for a catalog that is not in memory yet.
@@ -41,7 +40,7 @@ func (o *Observer) collectPool(out *scrape, pool *karpv1.NodePool) {
 	size := lo.CountBy(claims, func(claim *karpv1.NodeClaim) bool {
 		return kube.Reached(claim, karpv1.ConditionInitialized) && !kube.Reached(claim, karpv1.ConditionInstanceTerminating)
 	})
-	for _, reason := range []string{plan.ReasonEmpty, plan.ReasonUnderutilized, plan.ReasonDrifted} {
+	for _, reason := range reasons.Budgeted() {
 		out.send(poolAllowed, float64(budget.Allowed(pool.Spec.Disruption.Budgets, size, reason, o.Clock.Now())), pool.Name, reason)
 	}
 }
@@ -61,12 +60,9 @@ func (o *Observer) collectTypes(out *scrape) {
 	ctx, cancel := context.WithTimeout(context.Background(), catalogTimeout)
 	defer cancel()
 	labels, offerings := map[string]map[string]string{}, map[[3]string]catalog.Offering{}
-	for _, class := range o.State.Classes.List() {
-		if !drift.Usable(class) {
-			continue
-		}
-		// The provider's own metrics count a failure, and planning logs it.
-		types, _ := o.Cloud.InstanceTypes(ctx, class)
+	// The provider's own metrics count a failure, and planning logs it.
+	byClass, _ := o.UsableTypes(ctx)
+	for _, types := range byClass {
 		for _, kind := range types {
 			labels[kind.Name] = kind.Labels
 			for _, offering := range kind.Offerings {

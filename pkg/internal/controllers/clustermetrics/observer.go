@@ -17,7 +17,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -69,7 +68,6 @@ const mostDetailedNodes = 1000
 // Observer runs on the leader, so that replicas do not count anything twice.
 type Observer struct {
 	controllers.Env
-	Informers cache.Informers
 	// Brief leaves out the series for each node and pod.
 	Brief bool
 
@@ -87,7 +85,7 @@ func (o *Observer) Start(ctx context.Context) error {
 	o.pools = newKind("nodepool", func(pool *karpv1.NodePool) []metav1.Condition { return pool.Status.Conditions })
 	o.classes = newKind(strings.ToLower(o.State.Cloud.Class.Kind), model.NodeClass.StatusConditions)
 	if err := errors.Join(
-		controllers.Watch(ctx, o.Informers, o.podChanged),
+		controllers.Watch(ctx, o.Manager.GetCache(), o.podChanged),
 		o.nodes.watch(ctx, o, &corev1.Node{}), o.claims.watch(ctx, o, &karpv1.NodeClaim{}),
 		o.pools.watch(ctx, o, &karpv1.NodePool{}), o.classes.watch(ctx, o, o.Cloud.NewClass()),
 	); err != nil && ctx.Err() == nil {
@@ -111,7 +109,7 @@ func (o *Observer) podChanged(old, pod *corev1.Pod) {
 	if old.Spec.NodeName != "" || pod.Spec.NodeName == "" {
 		return
 	}
-	claims, node := o.State.ClaimsWithPlaceFor(pod), o.State.Nodes.Get(pod.Spec.NodeName)
+	claims, node := o.State.ClaimsWithPlaceFor(kube.PodKey(pod)), o.State.Nodes.Get(pod.Spec.NodeName)
 	if len(claims) > 0 && node != nil {
 		planned := slices.ContainsFunc(claims, func(claim *karpv1.NodeClaim) bool { return claim.Status.ProviderID == node.Spec.ProviderID })
 		metrics.PodsBound.WithLabelValues(lo.Ternary(planned, "planned", "other")).Inc()

@@ -3,21 +3,23 @@ package nodepool
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 )
 
 // Controller reconciles NodePools.
@@ -28,18 +30,18 @@ type Controller struct {
 	StaticCapacity bool
 }
 
-// Register adds the controller to a manager.
-func (c *Controller) Register(mgr manager.Manager) error {
-	if err := c.registerLaunchable(mgr); err != nil {
+// Register adds the controller to the manager.
+func (c *Controller) Register() error {
+	if err := c.registerLaunchable(); err != nil {
 		return err
 	}
-	return builder.ControllerManagedBy(mgr).Named("nodepool").WithOptions(controllers.Workers(4)).
+	return c.Controller(4).
 		For(&karpv1.NodePool{}).
 		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(time.Second, func(claim *karpv1.NodeClaim) []string {
 			return []string{kube.PoolName(claim)}
 		})).
 		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, c.poolsOf)).
-		Complete(c)
+		Complete(controllers.Reconciler(c.Reconcile))
 }
 
 func (c *Controller) poolsOf(class model.NodeClass) (names []string) {
@@ -52,26 +54,26 @@ func (c *Controller) poolsOf(class model.NodeClass) (names []string) {
 }
 
 // Reconcile brings a pool's annotations and status up to date.
-func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pool := c.State.ManagedPool(request.Name)
+func (c *Controller) Reconcile(ctx context.Context, name string) (time.Duration, error) {
+	pool := c.State.ManagedPool(name)
 	if pool == nil {
-		c.Attempts.forget(request.Name)
-		return reconcile.Result{}, nil
+		c.Attempts.forget(name)
+		return 0, nil
 	}
 	claims := c.State.ClaimsOfPool(pool.Name)
 	stamp := drifthash.OfPool(pool)
 	if err := c.AdoptHashes(ctx, stamp, pool, claims); err != nil {
-		return controllers.Result(0, err)
+		return 0, err
 	}
-	pool, err := controllers.Patch(ctx, c.Client, pool, func(pool *karpv1.NodePool) { stamp.Apply(pool) })
+	pool, err := write.Patch(ctx, c.Client, pool, func(pool *karpv1.NodePool) { stamp.Apply(pool) })
 	if err != nil {
-		return controllers.Result(0, err)
+		return 0, err
 	}
-	_, err = controllers.PatchStatus(ctx, c.Client, pool, func(pool *karpv1.NodePool) {
+	_, err = write.PatchStatus(ctx, c.Client, pool, func(pool *karpv1.NodePool) {
 		c.setUsage(pool, claims)
 		c.setConditions(pool, c.State.Classes.Get(pool.Spec.Template.Spec.NodeClassRef.Name))
 	})
-	return controllers.Result(0, err)
+	return 0, err
 }
 
 // setUsage sums the capacity of the pool's nodes that are not being deleted.
@@ -104,11 +106,8 @@ func (c *Controller) setConditions(pool *karpv1.NodePool, class model.NodeClass)
 	} else {
 		edit.True(karpv1.ConditionValidationSucceeded)
 	}
-	if reason, message := c.ClassFault(pool.Spec.Template.Spec.NodeClassRef.Name, class); reason != "" {
-		edit.False(karpv1.ConditionNodeClassReady, reason, message)
-	} else {
-		edit.True(karpv1.ConditionNodeClassReady)
-	}
+	reason, problem := c.ClassFault(pool.Spec.Template.Spec.NodeClassRef.Name, class)
+	edit.TrueUnless(karpv1.ConditionNodeClassReady, reason, problem)
 	edit.Summarize(karpv1.ConditionValidationSucceeded, karpv1.ConditionNodeClassReady)
 
 	health := conditions.Current(pool, pool.Status.Conditions, karpv1.ConditionNodeRegistrationHealthy)
@@ -122,4 +121,22 @@ func (c *Controller) setConditions(pool *karpv1.NodePool, class model.NodeClass)
 	}
 	c.Attempts.report(pool.Name, edit)
 	reportHonored(pool, c.StaticCapacity, edit)
+}
+
+// reportHonored names the settings of a pool that do not have their usual effect.
+func reportHonored(pool *karpv1.NodePool, staticCapacity bool, edit conditions.Editor) {
+	reason, faults := "SettingsNotActedOn", []string(nil)
+	for i, b := range pool.Spec.Disruption.Budgets {
+		if b.Schedule == "" {
+			continue
+		}
+		if _, err := budget.ParseSchedule(b.Schedule); err != nil {
+			reason = "InvalidBudget"
+			faults = append(faults, fmt.Sprintf("spec.disruption.budgets[%d].schedule cannot be read (%v), so the pool's budgets allow no disruption; give five cron fields", i, err))
+		}
+	}
+	if pool.Spec.Replicas != nil && !staticCapacity {
+		faults = append(faults, "spec.replicas is not acted on, so this pool launches no node; turn on the feature gate StaticCapacity")
+	}
+	edit.TrueUnless(stowage.ConditionFullyHonored, reason, strings.Join(faults, ". "))
 }

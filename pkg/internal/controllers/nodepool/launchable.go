@@ -6,12 +6,11 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
@@ -28,18 +27,19 @@ const (
 
 // registerLaunchable adds a reconciler of its own, because listing a pool's offers is
 // too much work to repeat whenever one of its claims changes.
-func (c *Controller) registerLaunchable(mgr manager.Manager) error {
-	return builder.ControllerManagedBy(mgr).Named("nodepool.launchable").WithOptions(controllers.Workers(1)).
+func (c *Controller) registerLaunchable() error {
+	own := c.Env
+	own.Name += ".launchable"
+	return own.Controller(1).
 		For(&karpv1.NodePool{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, c.poolsOf)).
-		Complete(reconcile.Func(c.reportLaunchable))
+		Complete(controllers.Each(c.State.ManagedPool, c.reportLaunchable))
 }
 
 // reportLaunchable says whether a pool's requirements leave anything to launch.
-func (c *Controller) reportLaunchable(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pool := c.State.ManagedPool(request.Name)
-	if pool == nil || pool.DeletionTimestamp != nil {
-		return reconcile.Result{}, nil
+func (c *Controller) reportLaunchable(ctx context.Context, pool *karpv1.NodePool) (time.Duration, error) {
+	if pool.DeletionTimestamp != nil {
+		return 0, nil
 	}
 	name := pool.Spec.Template.Spec.NodeClassRef.Name
 	class := c.State.Classes.Get(name)
@@ -47,7 +47,7 @@ func (c *Controller) reportLaunchable(ctx context.Context, request reconcile.Req
 	if reason == "" {
 		types, err := c.Cloud.InstanceTypes(ctx, class)
 		if err != nil {
-			return controllers.Result(0, fmt.Errorf("listing the instance types of %s %s: %w", c.State.Cloud.Class.Kind, name, err))
+			return 0, fmt.Errorf("listing the instance types of %s %s: %w", c.State.Cloud.Class.Kind, name, err)
 		}
 		snap := model.New(&model.Cluster{
 			Cloud:     c.State.Cloud,
@@ -64,12 +64,8 @@ func (c *Controller) reportLaunchable(ctx context.Context, request reconcile.Req
 			c.Events.Warning(pool, reason, message)
 		}
 	}
-	_, err := controllers.PatchStatus(ctx, c.Client, pool, func(pool *karpv1.NodePool) {
-		if edit := conditions.Edit(pool, &pool.Status.Conditions, c.Clock.Now()); reason == "" {
-			edit.True(stowage.ConditionLaunchable)
-		} else {
-			edit.False(stowage.ConditionLaunchable, reason, message)
-		}
+	_, err := write.PatchStatus(ctx, c.Client, pool, func(pool *karpv1.NodePool) {
+		conditions.Edit(pool, &pool.Status.Conditions, c.Clock.Now()).TrueUnless(stowage.ConditionLaunchable, reason, message)
 	})
-	return controllers.Result(recheckAfter, err)
+	return recheckAfter, err
 }

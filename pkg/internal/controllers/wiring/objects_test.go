@@ -18,6 +18,7 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 )
 
@@ -152,7 +153,7 @@ func pass(d time.Duration, objects ...client.Object) {
 	clk.Step(d)
 	for _, object := range objects {
 		touch := fmt.Sprintf(`{"metadata":{"annotations":{"touched":%q}}}`, time.Now())
-		Expect(client.IgnoreNotFound(api.Patch(ctx, controllers.Ref(object), client.RawPatch(client.Merge.Type(), []byte(touch))))).To(Succeed())
+		Expect(client.IgnoreNotFound(api.Patch(ctx, write.Copy(object), client.RawPatch(client.Merge.Type(), []byte(touch))))).To(Succeed())
 	}
 }
 

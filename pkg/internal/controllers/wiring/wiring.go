@@ -10,17 +10,11 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
@@ -32,6 +26,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/zonalshift"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/drift"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/garbage"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/interruption"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/lifecycle"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/repair"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool"
@@ -45,15 +40,6 @@ import (
 // planningAllowance is added to the batch window to judge that a pod has been
 // passed over by a plan.
 const planningAllowance = 5 * time.Second
-
-// Scheme returns a scheme with every kind that the controllers use.
-//
-// Deprecated: use operator.Scheme.
-func Scheme() *runtime.Scheme {
-	kinds := runtime.NewScheme()
-	lo.Must0(errors.Join(scheme.AddToScheme(kinds), karpv1.AddToScheme(kinds), karpv1alpha1.AddToScheme(kinds), awsv1.AddToScheme(kinds), autoscalingv1beta1.AddToScheme(kinds)))
-	return kinds
-}
 
 // Add registers the controllers and probes with a manager that has not started.
 // Caches fill on every replica, and controllers run on the leader alone. The caller
@@ -83,16 +69,16 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addC
 		return nil, fmt.Errorf("making a client for evictions: %w", err)
 	}
 	recorder := events.NewRecorder(mgr.GetClient(), clk)
-	writer := controllers.NewWriter(mgr.GetClient())
+	writer := controllers.NewWriter(mgr.GetClient(), clk)
 	var shifts *zonalshift.Watcher
 	env := func(controller string) controllers.Env {
 		return controllers.Env{
-			Client: writer, Behind: writer.Behind, Live: mgr.GetAPIReader(), State: cluster,
+			Name: controller, Manager: mgr, Client: writer, Live: mgr.GetAPIReader(), State: cluster,
 			Cloud: metrics.Measured(shifts.Guard(provider), controller), Events: recorder, Clock: clk,
 		}
 	}
 	// The environments that are made from here on respect zonal shifts.
-	if shifts, err = addSignals(mgr, provider, env, settings); err != nil {
+	if shifts, err = addSignals(provider, env, settings); err != nil {
 		return nil, err
 	}
 	metrics.DisruptionPaused.WithLabelValues().Set(lo.Ternary(settings.PauseDisruption, 1.0, 0))
@@ -103,31 +89,49 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addC
 	attempts, drifts := &nodepool.Attempts{}, &drift.Controller{Env: env("nodeclaim.drift")}
 	errs := []error{
 		mgr.Add(recorder),
-		mgr.Add(&garbage.Collector{Env: env("garbagecollection"), Listed: drifts.Listed}),
-		mgr.Add(&clustermetrics.Observer{Env: env("metrics"), Informers: mgr.GetCache(), Brief: settings.DisableClusterStateObservability}),
-		addClassController(env(controllers.ClassController)),
-		(&nodepool.Controller{Env: env("nodepool"), Attempts: attempts, StaticCapacity: gates.StaticCapacity}).Register(mgr),
-		(&backoff.Controller{Env: env("nodepool.backoff")}).Register(mgr),
-		(&lifecycle.Controller{Env: env("nodeclaim.lifecycle"), Attempts: attempts, Reserve: !settings.DisableReservations}).Register(mgr),
-		(&lifecycle.Activity{Env: env("nodeclaim.activity")}).Register(mgr),
-		drifts.Register(mgr),
-		(&drift.Outgoing{Env: env("node.outgoing")}).Register(mgr),
-		(&termination.Controller{Env: env("node.termination"), Core: core.RESTClient()}).Register(mgr),
+		(&garbage.Collector{Env: env("garbagecollection"), Listed: drifts.Listed}).Register(),
+		mgr.Add(&clustermetrics.Observer{Env: env("metrics"), Brief: settings.DisableClusterStateObservability}),
+		addClassController(env("nodeclass")),
+		(&nodepool.Controller{Env: env("nodepool"), Attempts: attempts, StaticCapacity: gates.StaticCapacity}).Register(),
+		(&backoff.Controller{Env: env("nodepool.backoff")}).Register(),
+		(&lifecycle.Controller{Env: env("nodeclaim.lifecycle"), Attempts: attempts, Nominate: !settings.DisableReservations}).Register(),
+		(&lifecycle.Activity{Env: env("nodeclaim.activity")}).Register(),
+		drifts.Register(),
+		(&drift.Outgoing{Env: env("node.outgoing")}).Register(),
+		(&termination.Controller{Env: env("node.termination"), Core: core.RESTClient()}).Register(),
 		(&nomination.Stages{
-			Env: env("reservation.stages"), Disabled: settings.DisableReservations, Patience: settings.BatchMaxDuration + planningAllowance,
-		}).Register(mgr),
+			Env: env("reservation.stages"), Disabled: settings.DisableReservations, PlanWait: settings.BatchMaxDuration + planningAllowance,
+		}).Register(),
 	}
 	if cluster.Overlays.Watched() {
-		errs = append(errs, (&nodeoverlay.Controller{Env: env("nodeoverlay")}).Register(mgr))
+		errs = append(errs, (&nodeoverlay.Controller{Env: env("nodeoverlay")}).Register())
 	}
 	if settings.ReplaceForDaemonSets {
-		errs = append(errs, mgr.Add(&garbage.DaemonPods{Env: env("garbagecollection")}))
+		errs = append(errs, (&garbage.DaemonPods{Env: env("garbagecollection.daemonpods")}).Register())
 	}
 	if gates.NodeRepair {
-		errs = append(errs, mgr.Add(&repair.Controller{Env: env(repair.Name), Triggers: settings.NodeRepairConditions, Shifted: shifts.Shifted}))
+		errs = append(errs, (&repair.Controller{Env: env("node.repair"), Triggers: settings.NodeRepairConditions, Shifted: shifts.Shifted}).Register())
 	}
 	if !settings.DisableReservations {
-		errs = append(errs, (&nomination.Tolerations{Env: env("reservation.tolerations")}).Register(mgr))
+		errs = append(errs, (&nomination.Tolerations{Env: env("reservation.tolerations")}).Register())
 	}
 	return loop, errors.Join(errs...)
+}
+
+// addSignals registers the controllers that act on a provider's warnings, if it
+// has any. The Watcher is nil unless zonal shifts are to be followed.
+func addSignals(provider cloud.Provider, env func(string) controllers.Env, settings *options.Options) (shifts *zonalshift.Watcher, err error) {
+	source, signalling := provider.(cloud.Signaller)
+	if !signalling {
+		return nil, nil
+	}
+	signals := source.Signals()
+	if settings.EnableZonalShift {
+		shifts, err = zonalshift.Register(env("zonalshift"), signals)
+	}
+	if name := settings.InterruptionQueue; name != "" {
+		listener := &interruption.Listener{Env: env("interruption"), Signals: signals, Queue: signals.Queue(name)}
+		err = errors.Join(err, listener.Manager.Add(listener))
+	}
+	return shifts, errors.Join(err, (&interruption.StatusChecker{Env: env("interruption.status"), Signals: signals, Shifted: shifts.Shifted}).Register())
 }

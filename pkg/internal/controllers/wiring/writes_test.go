@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 )
 
@@ -19,16 +20,16 @@ var _ = Describe("a lagging watch", func() {
 	It("has no patch sent that demands a version which the controller has replaced", func() {
 		connection := rest.CopyConfig(kubeConfig)
 		connection.Wrap(network.wrap)
-		writer := controllers.NewWriter(lo.Must(client.New(connection, client.Options{Scheme: api.Scheme()})))
+		writer := controllers.NewWriter(lo.Must(client.New(connection, client.Options{Scheme: api.Scheme()})), clk)
 		name := func(claim *karpv1.NodeClaim) { claim.Status.NodeName = "a" }
 		label := func(claim *karpv1.NodeClaim) { claim.Labels = map[string]string{"a": "b"} }
 
 		old := createClaim()
-		named := lo.Must(controllers.PatchStatus(ctx, writer, old, name))
+		named := lo.Must(write.PatchStatus(ctx, writer, old, name))
 		Expect([]bool{writer.Behind(old), writer.Behind(named)}).To(Equal([]bool{true, false}))
-		_, err := controllers.Patch(ctx, writer, old, label)
+		_, err := write.Patch(ctx, writer, old, label)
 		Expect(err).To(MatchError(apierrors.IsConflict, "IsConflict"))
-		_, err = controllers.PatchStatus(ctx, writer, old, name)
+		_, err = write.PatchStatus(ctx, writer, old, name)
 		Expect(err).To(MatchError(apierrors.IsConflict, "IsConflict"))
 		Expect(network.claimRequests.Load()).To(BeEquivalentTo(1))
 

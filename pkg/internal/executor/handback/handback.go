@@ -21,7 +21,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	ec2classes "github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -64,13 +63,6 @@ type run struct {
 	errs []error
 }
 
-// Run is Clear for EC2NodeClasses.
-//
-// Deprecated: use Clear.
-func Run(ctx context.Context, c client.Client, dryRun bool) (Result, error) {
-	return Clear(ctx, c, ec2classes.Kind{}, dryRun)
-}
-
 // Clear removes the marks. One object that cannot be changed stops no other, and
 // running it again does what is left. A dry run only reads.
 func Clear(ctx context.Context, c client.Client, kind cloud.ClassKind, dryRun bool) (Result, error) {
@@ -106,7 +98,7 @@ func Clear(ctx context.Context, c client.Client, kind cloud.ClassKind, dryRun bo
 	}
 	for _, claim := range claims {
 		if !tainted[claim.Status.ProviderID] {
-			edit(ctx, r, "nodeclaim", claim, clearClaimStatus, clearClaim)
+			edit(ctx, r, "nodeclaim", claim, clearClaimStatus, func(claim *karpv1.NodeClaim) []string { return clearAnnotations(&claim.ObjectMeta) })
 		}
 	}
 	ofPool := lo.GroupBy(claims, func(claim *karpv1.NodeClaim) string { return kube.PoolName(claim) })
@@ -114,7 +106,7 @@ func Clear(ctx context.Context, c client.Client, kind cloud.ClassKind, dryRun bo
 		edit(ctx, r, "nodepool", pool,
 			func(pool *karpv1.NodePool) []string { return clearOwnerStatus(&pool.Status.Conditions) },
 			func(pool *karpv1.NodePool) []string {
-				return append(clearPool(pool), stampOwner(drifthash.OfPool(pool), pool, ofPool[pool.Name])...)
+				return append(clearAnnotations(&pool.ObjectMeta), stampOwner(drifthash.OfPool(pool), pool, ofPool[pool.Name])...)
 			})
 	}
 	ofClass := lo.GroupBy(claims, func(claim *karpv1.NodeClaim) string { return claim.Spec.NodeClassRef.Name })

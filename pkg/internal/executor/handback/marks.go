@@ -1,10 +1,9 @@
 package handback
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,12 +15,10 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 )
 
-func own(key string) bool { return strings.HasPrefix(key, stowage.Domain+"/") }
-
 // clearNode leaves a cordon that someone else made, and the taint of a drain.
 func clearNode(node *corev1.Node, source bool) (steps []string) {
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		stale := own(taint.Key) || taint.Key == karpv1.DisruptedTaintKey && source && node.DeletionTimestamp == nil
+		stale := annotations.Own(taint.Key) || taint.Key == karpv1.DisruptedTaintKey && source && node.DeletionTimestamp == nil
 		if stale {
 			steps = append(steps, "remove the taint "+taint.Key)
 		}
@@ -41,24 +38,8 @@ func clearClaimStatus(claim *karpv1.NodeClaim) []string {
 	return clearCondition(&claim.Status.Conditions, karpv1.ConditionDisruptionReason)
 }
 
-// clearClaim leaves the mark of adoption, which still protects the node if Stowage
-// starts again before Karpenter has.
-func clearClaim(claim *karpv1.NodeClaim) (steps []string) {
-	for _, key := range slices.Sorted(maps.Keys(claim.Annotations)) {
-		if own(key) && key != stowage.AdoptedAnnotation {
-			delete(claim.Annotations, key)
-			steps = append(steps, "remove the annotation "+key)
-		}
-	}
-	return steps
-}
-
-func clearPool(pool *karpv1.NodePool) []string {
-	if !metav1.HasAnnotation(pool.ObjectMeta, stowage.FailedNodesAnnotation) {
-		return nil
-	}
-	delete(pool.Annotations, stowage.FailedNodesAnnotation)
-	return []string{"remove the annotation " + stowage.FailedNodesAnnotation}
+func clearAnnotations(object *metav1.ObjectMeta) []string {
+	return lo.Map(annotations.Clear(object), func(key string, _ int) string { return "remove the annotation " + key })
 }
 
 func clearOwnerStatus(list *[]metav1.Condition) []string {

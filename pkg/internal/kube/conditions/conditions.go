@@ -43,6 +43,15 @@ func (e Editor) False(kind, reason, message string) {
 	e.set(kind, metav1.ConditionFalse, reason, message)
 }
 
+// TrueUnless marks a condition as not holding if there is a problem, and otherwise as holding.
+func (e Editor) TrueUnless(kind, reason, problem string) {
+	if problem == "" {
+		e.True(kind)
+	} else {
+		e.False(kind, reason, problem)
+	}
+}
+
 // Unknown marks a condition as undecided.
 func (e Editor) Unknown(kind, reason, message string) {
 	e.set(kind, metav1.ConditionUnknown, reason, message)

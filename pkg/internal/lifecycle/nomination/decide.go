@@ -5,13 +5,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
@@ -23,13 +23,13 @@ const (
 	// BindWait is how long planned pods get to bind, from the time at which the
 	// last node that they wait for is initialised.
 	BindWait = time.Minute
-	// ReadyCap ends a reservation this long after its node became Ready.
+	// ReadyCap ends a nomination this long after its node became Ready.
 	ReadyCap = 3 * time.Minute
 	// RegisteredCap ends it this long after its node was created, Ready or not.
 	RegisteredCap = 10 * time.Minute
 )
 
-// Outcome says why a reservation ended.
+// Outcome says why a nomination ended.
 type Outcome string
 
 // The outcomes are values of a metric's label.
@@ -46,29 +46,29 @@ type Node struct {
 	Pods  []*corev1.Pod
 }
 
-// Waiter is a pending pod with its place.
-type Waiter struct {
+// PlannedPod is a pending pod with its place.
+type PlannedPod struct {
 	Pod   *corev1.Pod
 	Class string
 	Claim *karpv1.NodeClaim
 }
 
-// View is the part of a cluster that reservations depend on.
+// View is the part of a cluster that nominations depend on.
 type View struct {
 	Now        time.Time
 	DaemonSets []*appsv1.DaemonSet
-	// Reserved holds the nodes that are not Open.
-	Reserved []Node
-	// Waiters holds the pending pods of every plan.
-	Waiters []Waiter
+	// Nominated holds the nodes that are not Open.
+	Nominated []Node
+	// Planned holds the pending pods of every plan.
+	Planned []PlannedPod
 	// Unschedulable holds the pods that want a node, with or without a place.
 	Unschedulable []*corev1.Pod
 }
 
-// Wanted reports whether a claim's node is to be reserved, as far as the claim
+// Wanted reports whether a claim's node is to be nominated, as far as the claim
 // can tell.
 func Wanted(claim *karpv1.NodeClaim) bool {
-	return claim != nil && claim.DeletionTimestamp == nil && !metav1.HasAnnotation(claim.ObjectMeta, stowage.UnreservedAnnotation)
+	return claim != nil && claim.DeletionTimestamp == nil && !annotations.TolerationRefused(claim)
 }
 
 // First returns the stage at which a node starts as it registers.
@@ -92,17 +92,17 @@ type Step struct {
 
 // Steps returns the changes of stage that are due.
 func Steps(view View) []Step {
-	contenders := contendersOf(view.Waiters)
+	classes := pendingClasses(view.Planned)
 	var steps []Step
-	for _, node := range view.Reserved {
-		if stage, outcome := next(view, node, contenders); stage != StageOf(node.Node) {
+	for _, node := range view.Nominated {
+		if stage, outcome := next(view, node, classes); stage != StageOf(node.Node) {
 			steps = append(steps, Step{Node: node, To: stage, Outcome: outcome})
 		}
 	}
 	return steps
 }
 
-func next(view View, node Node, contenders []contender) (Stage, Outcome) {
+func next(view View, node Node, classes []pendingClass) (Stage, Outcome) {
 	// Someone who sets a cordon, or lifts Stowage's, takes charge of the node.
 	overruled := node.Spec.Unschedulable != (StageOf(node.Node) == Cordoned)
 	if !Wanted(node.Claim) || node.DeletionTimestamp != nil || overruled {
@@ -112,14 +112,13 @@ func next(view View, node Node, contenders []contender) (Stage, Outcome) {
 	if annotations.HeldFor(node.Claim) != "" {
 		return closed(view, node), ""
 	}
-	// Contenders are sorted, so the first that can land here sets the deadline.
-	i := slices.IndexFunc(contenders, func(c contender) bool { return admits(node, c.pod) })
+	// Classes are sorted, so the first that can land here sets the deadline.
+	i := slices.IndexFunc(classes, func(c pendingClass) bool { return admits(node, c.pod) })
 	if i < 0 {
 		return Open, Fulfilled
 	}
-	own := initialized(node.Claim)
 	readySince, ready := kube.ReadySince(node.Node)
-	if own.latest(contenders[i].node).passed(BindWait, view.Now) ||
+	if view.Now.Sub(lo.Latest(initialized(node.Claim), classes[i].node)) >= BindWait ||
 		ready && view.Now.Sub(readySince) >= ReadyCap ||
 		view.Now.Sub(node.CreationTimestamp.Time) >= RegisteredCap {
 		return Open, TimedOut
@@ -127,70 +126,47 @@ func next(view View, node Node, contenders []contender) (Stage, Outcome) {
 	return closed(view, node), ""
 }
 
-// closed returns the stage of a node that stays reserved. A tainted node goes back
+// closed returns the stage of a node that stays nominated. A tainted node goes back
 // to the cordon if a label that it gained calls for another DaemonSet, without
 // which it might never initialise.
 func closed(view View, node Node) Stage {
-	if !initialized(node.Claim).passed(DaemonWait, view.Now) && awaitsDaemon(node, view.DaemonSets) {
+	if view.Now.Sub(initialized(node.Claim)) < DaemonWait && awaitsDaemon(node, view.DaemonSets) {
 		return Cordoned
 	}
 	return Tainted
 }
 
-// moment is a time that may be yet to come.
-type moment struct {
-	at      time.Time
-	reached bool
-}
+// never stands for a time that is yet to come.
+var never = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func initialized(claim *karpv1.NodeClaim) moment {
+// initialized returns when a claim was initialised, or never.
+func initialized(claim *karpv1.NodeClaim) time.Time {
 	at, reached := conditions.TrueSince(claim.Status.Conditions, karpv1.ConditionInitialized)
-	return moment{at, reached}
+	return lo.Ternary(reached, at, never)
 }
 
-func (m moment) compare(other moment) int {
-	switch {
-	case m.reached == other.reached:
-		return m.at.Compare(other.at)
-	case m.reached:
-		return -1
-	}
-	return 1
-}
-
-func (m moment) latest(other moment) moment {
-	if m.compare(other) < 0 {
-		return other
-	}
-	return m
-}
-
-func (m moment) passed(wait time.Duration, now time.Time) bool {
-	return m.reached && now.Sub(m.at) >= wait
-}
-
-// contender stands for the waiting pods of one class.
-type contender struct {
+// pendingClass stands for the waiting pods of one class.
+type pendingClass struct {
 	pod *corev1.Pod
 	// node is when the last of the nodes that they wait for was initialised.
-	node moment
+	node time.Time
 }
 
-// contendersOf returns one contender a class, those with the latest node first.
-func contendersOf(waiters []Waiter) []contender {
-	var contenders []contender
+// pendingClasses returns the classes of pending pods, those with the latest node first.
+func pendingClasses(pending []PlannedPod) []pendingClass {
+	var classes []pendingClass
 	index := map[string]int{}
-	for _, waiter := range waiters {
-		at := initialized(waiter.Claim)
-		if i, seen := index[waiter.Class]; seen {
-			contenders[i].node = contenders[i].node.latest(at)
+	for _, planned := range pending {
+		at := initialized(planned.Claim)
+		if i, seen := index[planned.Class]; seen {
+			classes[i].node = lo.Latest(classes[i].node, at)
 			continue
 		}
-		index[waiter.Class] = len(contenders)
-		contenders = append(contenders, contender{pod: waiter.Pod, node: at})
+		index[planned.Class] = len(classes)
+		classes = append(classes, pendingClass{pod: planned.Pod, node: at})
 	}
-	slices.SortFunc(contenders, func(a, b contender) int { return b.node.compare(a.node) })
-	return contenders
+	slices.SortFunc(classes, func(a, b pendingClass) int { return b.node.Compare(a.node) })
+	return classes
 }
 
 // awaitsDaemon reports whether the taint would keep a DaemonSet off the node.
@@ -209,7 +185,7 @@ func awaitsDaemon(node Node, daemonSets []*appsv1.DaemonSet) bool {
 // nodeTaintsPolicy Honor counts.
 func admits(node Node, pod *corev1.Pod) bool {
 	for _, taint := range node.Spec.Taints {
-		passing := isReservedTaint(taint) || kube.BootTaint(node.Claim, taint) || strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+		passing := isNominationTaint(taint) || kube.BootTaint(node.Claim, taint) || strings.HasPrefix(taint.Key, "node.kubernetes.io/")
 		if !passing && taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.Tolerates(&pod.Spec, taint) {
 			return false
 		}

@@ -6,16 +6,16 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 )
 
 // Stage is how a node keeps other pods off.
 type Stage int
 
 const (
-	// Open means that the node has no reservation. Only a move closes one again.
+	// Open means that the node has no nomination. Only a move closes one again.
 	Open Stage = iota
 	// Cordoned admits DaemonSet pods only.
 	Cordoned
@@ -23,7 +23,7 @@ const (
 	Tainted
 )
 
-// Taint returns the taint that reserves a claim's node.
+// Taint returns the taint that nominates a claim's node.
 func Taint(claim string) corev1.Taint {
 	return corev1.Taint{Key: stowage.ReservedTaintKey, Value: claim, Effect: corev1.TaintEffectNoSchedule}
 }
@@ -36,9 +36,9 @@ func Toleration(claim string) corev1.Toleration {
 // StageOf returns the stage that a node is marked with.
 func StageOf(node *corev1.Node) Stage {
 	switch {
-	case metav1.HasAnnotation(node.ObjectMeta, stowage.CordonedAnnotation):
+	case annotations.OwnCordon(node):
 		return Cordoned
-	case slices.ContainsFunc(node.Spec.Taints, isReservedTaint):
+	case slices.ContainsFunc(node.Spec.Taints, isNominationTaint):
 		return Tainted
 	}
 	return Open
@@ -48,17 +48,17 @@ func StageOf(node *corev1.Node) Stage {
 // marked as Stowage's.
 func SetStage(node *corev1.Node, claim string, stage Stage) {
 	if StageOf(node) == Cordoned && stage != Cordoned {
-		delete(node.Annotations, stowage.CordonedAnnotation)
+		annotations.SetOwnCordon(node, false)
 		node.Spec.Unschedulable = false
 		// The node controller mirrors a cordon in this taint. Leaving its removal to
 		// that controller would cost each planned pod a failed attempt.
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable })
 	}
-	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isReservedTaint)
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isNominationTaint)
 	switch stage {
 	case Cordoned:
 		if !node.Spec.Unschedulable {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, stowage.CordonedAnnotation, "true")
+			annotations.SetOwnCordon(node, true)
 			node.Spec.Unschedulable = true
 		}
 	case Tainted:
@@ -67,4 +67,4 @@ func SetStage(node *corev1.Node, claim string, stage Stage) {
 	}
 }
 
-func isReservedTaint(taint corev1.Taint) bool { return taint.Key == stowage.ReservedTaintKey }
+func isNominationTaint(taint corev1.Taint) bool { return taint.Key == stowage.ReservedTaintKey }

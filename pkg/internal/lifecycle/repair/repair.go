@@ -17,12 +17,8 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
-const (
-	// brakePercent of a pool or cluster, rounded up, may be unhealthy.
-	brakePercent = 20
-	// maxSilence is three of the heartbeats of Node Problem Detector.
-	maxSilence = 15 * time.Minute
-)
+// maxSilence is three of the heartbeats of Node Problem Detector.
+const maxSilence = 15 * time.Minute
 
 // Cause says why a node that is due is not repaired.
 type Cause string
@@ -46,19 +42,11 @@ type Verdict struct {
 	Obstacle string
 }
 
-// tally counts the nodes of a pool or cluster.
-type tally struct{ all, unhealthy int }
-
-func (t tally) with(unhealthy bool) tally {
-	return tally{all: t.all + 1, unhealthy: t.unhealthy + lo.Ternary(unhealthy, 1, 0)}
-}
-
-func (t tally) brakes() bool { return t.unhealthy > (t.all*brakePercent+99)/100 }
-
 // Plan judges every node of a cluster, and returns verdicts in the order of their
-// names. A node counts towards the brakes from the moment that it is unhealthy.
+// names. A node counts towards the limits from the moment that it is unhealthy.
 func Plan(cloud *catalog.Cloud, now time.Time, own Triggers, nodes []*corev1.Node, claims []*karpv1.NodeClaim, shifted func(zone string) bool) []Verdict {
-	triggers := withDefaults(own)
+	// The user's triggers come first, where find looks first.
+	triggers := slices.Concat(own, defaults)
 	claimOf := map[string]*karpv1.NodeClaim{}
 	for _, claim := range claims {
 		if claim.Status.ProviderID != "" && cloud.Manages(claim.Spec.NodeClassRef) {
@@ -68,16 +56,15 @@ func Plan(cloud *catalog.Cloud, now time.Time, own Triggers, nodes []*corev1.Nod
 	nodesOf := lo.CountValuesBy(nodes, func(node *corev1.Node) string { return node.Spec.ProviderID })
 
 	var verdicts []Verdict
-	var cluster tally
-	pools := map[string]tally{}
+	health := &Health{pools: map[string]tally{}}
 	for _, node := range nodes {
 		verdict, unhealthy := examine(now, triggers, node)
-		cluster = cluster.with(unhealthy)
 		claim := claimOf[node.Spec.ProviderID]
 		if claim == nil {
+			health.count("", unhealthy)
 			continue
 		}
-		pools[kube.PoolName(claim)] = pools[kube.PoolName(claim)].with(unhealthy)
+		health.count(kube.PoolName(claim), unhealthy)
 		underWay := claim.DeletionTimestamp != nil && drain.Expired(drain.Deadline(claim), now)
 		// Of two Nodes with one instance, the unhealthy one may be a leftover.
 		if verdict.Symptom != "" && !underWay && nodesOf[node.Spec.ProviderID] == 1 {
@@ -86,15 +73,12 @@ func Plan(cloud *catalog.Cloud, now time.Time, own Triggers, nodes []*corev1.Nod
 		}
 	}
 	for i := range verdicts {
-		v := &verdicts[i]
-		switch pool := kube.PoolName(v.Claim); {
+		switch v := &verdicts[i]; {
 		case v.Cause != "":
 		case shifted(v.Claim.Labels[corev1.LabelTopologyZone]):
 			v.Cause, v.Obstacle = ZoneShifted, "the cluster is shifted away from its zone"
-		case pool != "" && pools[pool].brakes():
-			v.Cause, v.Obstacle = PoolUnhealthy, poolObstacle(pool)
-		case cluster.brakes():
-			v.Cause, v.Obstacle = ClusterUnhealthy, clusterObstacle()
+		default:
+			v.Cause, v.Obstacle = health.Obstacle(kube.PoolName(v.Claim))
 		}
 	}
 	slices.SortFunc(verdicts, func(a, b Verdict) int { return cmp.Compare(a.Node.Name, b.Node.Name) })

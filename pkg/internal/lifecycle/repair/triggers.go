@@ -2,7 +2,6 @@ package repair
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -90,6 +89,3 @@ func (ts *Triggers) Added() Triggers {
 func (ts *Triggers) find(kind corev1.NodeConditionType, status corev1.ConditionStatus) (Trigger, bool) {
 	return lo.Find(*ts, func(t Trigger) bool { return t.Type == kind && t.Status == status })
 }
-
-// withDefaults puts the user's triggers first, where find looks first.
-func withDefaults(own Triggers) Triggers { return slices.Concat(own, defaults) }

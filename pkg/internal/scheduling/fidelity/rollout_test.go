@@ -110,7 +110,7 @@ func (r *rollout) carryOut(ctx context.Context, launches []plan.Launch) error {
 			return err
 		}
 	}
-	if reserved := r.view().Reserved; len(reserved) > 0 {
+	if reserved := r.view().Nominated; len(reserved) > 0 {
 		return fmt.Errorf("node %s is still reserved", reserved[0].Name)
 	}
 	return nil
@@ -145,7 +145,7 @@ func (r *rollout) pass(ctx context.Context, wait time.Duration) error {
 			return err
 		}
 		view := r.view()
-		guests, steps := nomination.Guests(view, time.Minute), nomination.Steps(view)
+		guests, steps := nomination.ExtraTolerations(view, time.Minute), nomination.Steps(view)
 		if len(guests)+len(steps) == 0 {
 			return nil
 		}
@@ -168,13 +168,13 @@ func (r *rollout) view() nomination.View {
 	bound := lo.GroupBy(r.cluster.Pods, func(pod *corev1.Pod) string { return pod.Spec.NodeName })
 	for _, node := range r.cluster.Nodes {
 		if nomination.StageOf(node) != nomination.Open {
-			view.Reserved = append(view.Reserved, nomination.Node{Node: node, Claim: r.claims[node.Name], Pods: bound[node.Name]})
+			view.Nominated = append(view.Nominated, nomination.Node{Node: node, Claim: r.claims[node.Name], Pods: bound[node.Name]})
 		}
 	}
 	view.Unschedulable = lo.Filter(r.cluster.Pods, func(pod *corev1.Pod, _ int) bool { return kube.WantsNode(pod) })
 	for _, pod := range view.Unschedulable {
 		if claim := r.places[kube.PodKey(pod)]; claim != nil {
-			view.Waiters = append(view.Waiters, nomination.Waiter{Pod: pod, Class: model.OwnerOf(pod), Claim: claim})
+			view.Planned = append(view.Planned, nomination.PlannedPod{Pod: pod, Class: model.OwnerOf(pod), Claim: claim})
 		}
 	}
 	return view

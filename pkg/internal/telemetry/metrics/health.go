@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/samber/lo"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 // What alerts are built on.
@@ -20,39 +22,25 @@ const (
 	LoopDisruption   = "disruption"
 )
 
-var caches struct {
-	sync.Mutex
-	synced func() bool
-	since  time.Time
-}
-
-// FollowCaches has the metrics of the cluster's state follow caches that are about to fill.
+// FollowCaches has the metrics of the cluster's state follow caches that are about to
+// fill, in place of any earlier ones.
 func FollowCaches(synced func() bool) {
-	caches.Lock()
-	defer caches.Unlock()
-	caches.synced, caches.since = synced, time.Now()
-}
-
-func cacheState() (synced, unsyncedSeconds float64) {
-	caches.Lock()
-	defer caches.Unlock()
-	switch {
-	case caches.synced == nil:
-		return 0, 0
-	case caches.synced():
-		return 1, 0
+	since := time.Now()
+	follow := func(name, help string, value func() float64) {
+		gauge := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+		ctrlmetrics.Registry.Unregister(gauge)
+		ctrlmetrics.Registry.MustRegister(gauge)
 	}
-	return 0, time.Since(caches.since).Seconds()
+	follow("karpenter_cluster_state_synced", "1 once the controller's caches hold the cluster.",
+		func() float64 { return lo.Ternary(synced(), 1.0, 0) })
+	follow("karpenter_cluster_state_unsynced_time_seconds", "Time for which the caches have been filling, or 0.",
+		func() float64 { return lo.Ternary(synced(), 0, time.Since(since).Seconds()) })
 }
 
 func init() {
 	// An increase from a series that did not exist would not show.
 	Launches.WithLabelValues("success")
 	Launches.WithLabelValues("failure")
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "karpenter_cluster_state_synced", Help: "1 once the controller's caches hold the cluster."},
-		func() float64 { synced, _ := cacheState(); return synced })
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "karpenter_cluster_state_unsynced_time_seconds", Help: "Time for which the caches have been filling, or 0."},
-		func() float64 { _, seconds := cacheState(); return seconds })
 }
 
 // Kind holds Karpenter's metrics of the conditions and deletions of one kind's objects.

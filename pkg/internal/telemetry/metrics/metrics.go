@@ -60,6 +60,7 @@ var (
 	EventsDropped      = counter("stowage_events_dropped_total", "Events that could not be written.").WithLabelValues()
 	Moves              = counter("stowage_moves_total", "Moves that ended.", "reason", "outcome")
 	BlockedNodes       = gauge("stowage_blocked_nodes", "Nodes that the last round left in place.", "nodepool", "cause")
+	UnrepairedNodes    = gauge("stowage_unrepaired_nodes", "Nodes that are due for repair and are left in place.", "nodepool", "cause")
 	StarvedPods        = gauge("stowage_starved_daemonset_pods", "DaemonSet pods that wait for a node that has no room for them.")
 	ReservedNodes      = gauge("stowage_reserved_nodes", "Nodes that are reserved now.").WithLabelValues()
 )

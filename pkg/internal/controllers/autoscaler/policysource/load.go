@@ -25,17 +25,17 @@ type inputs struct {
 	priorities map[string]int32
 }
 
-// load puts the ConfigMap's policy in force, if it is valid.
-func (s *Source) load(ctx context.Context) {
+// load puts the ConfigMap's policy in force, if it is valid. It reports problems itself.
+func (s *Source) load(ctx context.Context) error {
 	configMap := s.configMap()
 	if configMap == nil {
 		s.publish(nil, inputs{})
 		s.complain(ctx, errors.New("the ConfigMap does not exist"), "nothing is rebalanced")
-		return
+		return nil
 	}
 	parsed, from, warnings, err := s.parse(ctx, configMap)
 	if ctx.Err() != nil {
-		return
+		return ctx.Err()
 	}
 	if err != nil {
 		outcome := lo.Ternary(s.current.Load() == nil, "nothing is rebalanced", "the last good policy stays in force")
@@ -53,6 +53,7 @@ func (s *Source) load(ctx context.Context) {
 	for _, warning := range lo.Slice(warnings, 0, mostWarnings) {
 		s.announce(configMap, s.env.Events.Warning, "PolicyWarning", warning)
 	}
+	return nil
 }
 
 func (s *Source) parse(ctx context.Context, configMap *corev1.ConfigMap) (*descheduler.Policy, inputs, []string, error) {

@@ -52,6 +52,9 @@ type Source struct {
 	// These belong to the loader.
 	loaded  inputs
 	problem string
+	// These belong to the poller.
+	failure  string
+	measured bool
 }
 
 // signal folds any number of notices into one.
@@ -67,6 +70,7 @@ func (s signal) raise() {
 // New adds a source to a manager that has not started. If the settings name no
 // ConfigMap, the source never has a policy.
 func New(mgr manager.Manager, env controllers.Env, settings *options.Options) (*Source, error) {
+	env.Name = "policy"
 	s := &Source{env: env, elected: mgr.Elected(), edited: make(signal, 1), remeasure: make(signal, 1)}
 	if settings.DeschedulerPolicy == "" {
 		return s, nil
@@ -114,7 +118,7 @@ func (*Source) NeedLeaderElection() bool { return false }
 
 // Start follows the ConfigMap until ctx ends.
 func (s *Source) Start(ctx context.Context) error {
-	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("controller", "policy", "ConfigMap", s.key.String()))
+	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("ConfigMap", s.key.String()))
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() { s.informer.RunWithContext(ctx) })
@@ -126,48 +130,30 @@ func (s *Source) Start(ctx context.Context) error {
 		case <-ctx.Done():
 		case <-s.elected:
 			s.edited.raise()
-			s.measure(ctx)
+			_ = controllers.Periodic{Env: s.env, Interval: usage.Interval, Wake: s.remeasure, Task: s.measure}.Start(ctx) // It has no error.
 		}
 	})
-	s.repeat(ctx, recheckInterval, s.edited, func() { s.load(ctx) })
-	return nil
-}
-
-// repeat works at once, and then at each interval or signal until ctx ends.
-func (s *Source) repeat(ctx context.Context, interval time.Duration, wake signal, work func()) {
-	for ctx.Err() == nil {
-		timer := s.env.Clock.NewTimer(interval)
-		work()
-		select {
-		case <-ctx.Done():
-		case <-timer.C():
-		case <-wake:
-		}
-		timer.Stop()
-	}
+	return controllers.Periodic{Env: s.env, Interval: recheckInterval, Wake: s.edited, Task: s.load}.Start(ctx)
 }
 
 // measure reports a run of failures in the words of the first, as those of
 // network errors differ each time.
-func (s *Source) measure(ctx context.Context) {
-	var failure string
-	var measured bool
-	s.repeat(ctx, usage.Interval, s.remeasure, func() {
-		switch err := s.meter.Poll(ctx, s.current.Load()); {
-		case err == nil || ctx.Err() != nil:
-			failure = ""
-		case failure == "":
-			failure = "Nodes without a fresh measurement are not rebalanced by utilisation: " + err.Error()
-			log.FromContext(ctx).Error(err, "measuring utilisation")
-		}
-		if configMap := s.configMap(); failure != "" && configMap != nil {
-			s.env.Events.Warning(configMap, "MeasurementFailed", failure)
-		}
-		before, now := measured, s.meter.Usage()
-		if measured = len(now.Nodes)+len(now.Queries) > 0; measured && !before {
-			s.Changed()
-		}
-	})
+func (s *Source) measure(ctx context.Context) error {
+	switch err := s.meter.Poll(ctx, s.current.Load()); {
+	case err == nil || ctx.Err() != nil:
+		s.failure = ""
+	case s.failure == "":
+		s.failure = "Nodes without a fresh measurement are not rebalanced by utilisation: " + err.Error()
+		log.FromContext(ctx).Error(err, "measuring utilisation")
+	}
+	if configMap := s.configMap(); s.failure != "" && configMap != nil {
+		s.env.Events.Warning(configMap, "MeasurementFailed", s.failure)
+	}
+	before, now := s.measured, s.meter.Usage()
+	if s.measured = len(now.Nodes)+len(now.Queries) > 0; s.measured && !before {
+		s.Changed()
+	}
+	return nil
 }
 
 // configMap returns nil if there is none.

@@ -5,20 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
@@ -31,29 +29,23 @@ var errRefused = errors.New("the toleration was refused")
 // Tolerations gives the pods that a claim's record names its node's toleration.
 type Tolerations struct{ controllers.Env }
 
-// Register adds the controller to a manager.
-func (t *Tolerations) Register(mgr manager.Manager) error {
-	recordChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return e.ObjectOld.GetAnnotations()[stowage.PlannedPodsAnnotation] != e.ObjectNew.GetAnnotations()[stowage.PlannedPodsAnnotation]
-	}}
+// Register adds the controller to the manager.
+func (t *Tolerations) Register() error {
+	recordChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return !annotations.SamePods(e.ObjectOld, e.ObjectNew) }}
 	// A StatefulSet's new pod has the name, and so the place, of the one before.
 	replaced := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}
-	return builder.ControllerManagedBy(mgr).Named("reservation.tolerations").WithOptions(controllers.Workers(parallelWrites)).
+	return t.Controller(parallelWrites).
 		For(&karpv1.NodeClaim{}, builder.WithPredicates(recordChanged)).
-		Watches(&corev1.Pod{}, controllers.Enqueue(0, func(pod *corev1.Pod) (names []string) {
-			for _, claim := range t.State.ClaimsWithPlaceFor(pod) {
-				names = append(names, claim.Name)
-			}
-			return names
+		Watches(&corev1.Pod{}, controllers.Enqueue(0, func(pod *corev1.Pod) []string {
+			return kube.Names(t.State.ClaimsWithPlaceFor(kube.PodKey(pod)))
 		}), builder.WithPredicates(replaced)).
-		Complete(t)
+		Complete(controllers.Each(t.State.Claims.Get, t.Reconcile))
 }
 
 // Reconcile patches the claim's pending pods that lack the toleration.
-func (t *Tolerations) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	claim := t.State.Claims.Get(request.Name)
+func (t *Tolerations) Reconcile(ctx context.Context, claim *karpv1.NodeClaim) (time.Duration, error) {
 	if !nomination.Wanted(claim) || !annotations.HasPods(claim) || slices.ContainsFunc(t.State.NodesOf(claim), opened) {
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
 	defer t.Events.Yield()()
 	var failure error
@@ -64,12 +56,12 @@ func (t *Tolerations) Reconcile(ctx context.Context, request reconcile.Request) 
 		}
 		switch err := tolerate(ctx, t.Env, pod, claim.Name); {
 		case errors.Is(err, errRefused):
-			return controllers.Result(0, unreserve(ctx, t.Env, claim.Name, err))
+			return 0, abandon(ctx, t.Env, claim.Name, err)
 		case err != nil:
 			failure = err
 		}
 	}
-	return controllers.Result(0, failure)
+	return 0, failure
 }
 
 func opened(node *corev1.Node) bool {
@@ -78,7 +70,7 @@ func opened(node *corev1.Node) bool {
 
 // tolerate adds the tolerations of claims to a pod.
 func tolerate(ctx context.Context, env controllers.Env, pod *corev1.Pod, claims ...string) error {
-	patched, err := controllers.Patch(ctx, env.Client, pod, func(pod *corev1.Pod) {
+	patched, err := write.Patch(ctx, env.Client, pod, func(pod *corev1.Pod) {
 		for _, claim := range claims {
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, nomination.Toleration(claim))
 		}
@@ -96,15 +88,13 @@ func tolerate(ctx context.Context, env controllers.Env, pod *corev1.Pod, claims 
 	return err
 }
 
-// unreserve makes a claim's node go without a reservation, from now on.
-func unreserve(ctx context.Context, env controllers.Env, name string, cause error) error {
+// abandon makes a claim's node go without a nomination, from now on.
+func abandon(ctx context.Context, env controllers.Env, name string, cause error) error {
 	claim := env.State.Claims.Get(name)
 	if !nomination.Wanted(claim) {
 		return nil
 	}
-	if _, err := controllers.Patch(ctx, env.Client, claim, func(claim *karpv1.NodeClaim) {
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, stowage.UnreservedAnnotation, "TolerationRefused")
-	}); err != nil {
+	if _, err := write.Patch(ctx, env.Client, claim, func(claim *karpv1.NodeClaim) { annotations.SetTolerationRefused(claim, true) }); err != nil {
 		return err
 	}
 	log.FromContext(ctx).Info("giving up a reservation", "NodeClaim", name, "cause", cause.Error())

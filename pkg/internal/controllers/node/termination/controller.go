@@ -18,12 +18,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
@@ -42,11 +41,11 @@ type Controller struct {
 	Core rest.Interface
 }
 
-// Register adds the controller to a manager.
-func (c *Controller) Register(mgr manager.Manager) error {
-	return builder.ControllerManagedBy(mgr).Named("node.termination").WithOptions(controllers.Workers(50)).
+// Register adds the controller to the manager.
+func (c *Controller) Register() error {
+	return c.Controller(50).
 		For(&corev1.Node{}, builder.WithPredicates(predicate.NewPredicateFuncs(terminating))).
-		Complete(c)
+		Complete(controllers.Each(c.State.Nodes.Get, c.Reconcile))
 }
 
 func terminating(node client.Object) bool {
@@ -54,17 +53,13 @@ func terminating(node client.Object) bool {
 }
 
 // Reconcile takes a Node's termination one step further.
-func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	node := c.State.Nodes.Get(request.Name)
-	if node == nil || !terminating(node) {
-		return reconcile.Result{}, nil
-	}
+func (c *Controller) Reconcile(ctx context.Context, node *corev1.Node) (time.Duration, error) {
 	claim := c.State.ClaimOf(node)
-	if claim == nil && node.Labels[c.State.Cloud.Labels.NodeClass] == "" {
-		// Another provider's controller uses the same finalizer.
-		return reconcile.Result{}, nil
+	// Another provider's controller uses the same finalizer.
+	if !terminating(node) || claim == nil && node.Labels[c.State.Cloud.Labels.NodeClass] == "" {
+		return 0, nil
 	}
-	return controllers.Result(c.terminate(ctx, &job{node: node, claim: claim}))
+	return c.terminate(ctx, &job{node: node, claim: claim})
 }
 
 // job is one pass over a Node. claim is nil if it was removed by force.
@@ -80,7 +75,7 @@ func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration,
 			return 0, err
 		}
 	}
-	if j.node, err = controllers.Patch(ctx, c.Client, j.node, c.close); err != nil {
+	if j.node, err = write.Patch(ctx, c.Client, j.node, c.close); err != nil {
 		return 0, err
 	}
 	if j.claim != nil && j.claim.DeletionTimestamp == nil {
@@ -98,7 +93,7 @@ func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration,
 	if gone, err := c.endInstance(ctx, j); !gone {
 		return controllers.PollInterval, err
 	}
-	if _, err := controllers.Patch(ctx, c.Client, j.node, func(node *corev1.Node) {
+	if _, err := write.Patch(ctx, c.Client, j.node, func(node *corev1.Node) {
 		controllerutil.RemoveFinalizer(node, karpv1.TerminationFinalizer)
 	}); err != nil {
 		return 0, err
@@ -169,10 +164,7 @@ func closedAt(node *corev1.Node) time.Time {
 func (c *Controller) awaitVolumes(ctx context.Context, j *job) (time.Duration, error) {
 	now := c.Clock.Now()
 	volumes := drain.Attached(c.State.AttachmentsOn(j.node.Name), c.State.PodsOn(j.node.Name), now, func(key string) string {
-		if pvc := c.State.PVCs.Get(key); pvc != nil {
-			return pvc.Spec.VolumeName
-		}
-		return ""
+		return lo.FromPtr(c.State.PVCs.Get(key)).Spec.VolumeName
 	})
 	switch {
 	case len(volumes) == 0:

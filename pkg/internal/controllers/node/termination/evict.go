@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
@@ -31,7 +31,7 @@ func (c *Controller) carryOut(ctx context.Context, node *corev1.Node, step drain
 	}
 	workqueue.ParallelizeUntil(ctx, parallelDeletions, len(step.Delete), func(i int) {
 		pod, grace := step.Delete[i].Pod, step.Delete[i].GraceSeconds
-		switch err := c.Client.Delete(ctx, controllers.Ref(pod), client.GracePeriodSeconds(grace), client.Preconditions{UID: &pod.UID}); {
+		switch err := c.Client.Delete(ctx, write.Copy(pod), client.GracePeriodSeconds(grace), client.Preconditions{UID: &pod.UID}); {
 		case err == nil:
 			c.Events.Normal(pod, "Disrupted", "Deleted, as the terminationGracePeriod of node "+node.Name+" is running out")
 		case !executor.Gone(err):

@@ -41,16 +41,11 @@ type Watcher struct {
 	zoneIDs  atomic.Pointer[[]string]
 }
 
-// NewWatcher returns a Watcher, whose other methods wait for Start.
-func NewWatcher(env controllers.Env, signals cloud.Signals) *Watcher {
+// Register adds a Watcher to the manager. Its methods wait for its first reading.
+func Register(env controllers.Env, signals cloud.Signals) (*Watcher, error) {
 	asked := make(chan struct{})
-	return &Watcher{env: env, signals: signals, asked: asked, askedNow: sync.OnceFunc(func() { close(asked) })}
-}
-
-// Start reads the shifts at once, and then at intervals until ctx ends.
-func (w *Watcher) Start(ctx context.Context) error {
-	w.env.Every(ctx, Interval, "zonalshift", w.read)
-	return nil
+	w := &Watcher{env: env, signals: signals, asked: asked, askedNow: sync.OnceFunc(func() { close(asked) })}
+	return w, env.Every(Interval, w.read)
 }
 
 func (w *Watcher) read(ctx context.Context) error {

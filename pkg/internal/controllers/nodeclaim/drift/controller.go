@@ -11,11 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
@@ -44,8 +43,8 @@ type Controller struct {
 	instances listing
 }
 
-// Register adds the controller to a manager.
-func (c *Controller) Register(mgr manager.Manager) error {
+// Register adds the controller to the manager.
+func (c *Controller) Register() error {
 	ofClass := func(resolved bool) func(model.NodeClass) []string {
 		return func(class model.NodeClass) []string {
 			if drift.Usable(class) != resolved {
@@ -56,33 +55,32 @@ func (c *Controller) Register(mgr manager.Manager) error {
 	}
 	// A pool's status changes with each of its claims, and plays no part.
 	respecified := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
-	return builder.ControllerManagedBy(mgr).Named("nodeclaim.drift").WithOptions(controllers.Workers(20)).
+	return c.Controller(20).
 		For(&karpv1.NodeClaim{}).
 		Watches(&karpv1.NodePool{}, controllers.Enqueue(0, func(pool *karpv1.NodePool) []string {
 			return kube.Names(c.State.ClaimsOfPool(pool.Name))
 		}), builder.WithPredicates(respecified)).
 		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, ofClass(true))).
 		Watches(c.Cloud.NewClass(), controllers.Enqueue(resolveAllowance, ofClass(false))).
-		Complete(c)
+		Complete(controllers.Each(c.State.ManagedClaim, c.Reconcile))
 }
 
 // Reconcile judges a claim.
-func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	claim := c.State.ManagedClaim(request.Name)
-	if claim == nil || claim.DeletionTimestamp != nil {
-		return reconcile.Result{}, nil
+func (c *Controller) Reconcile(ctx context.Context, claim *karpv1.NodeClaim) (time.Duration, error) {
+	if claim.DeletionTimestamp != nil {
+		return 0, nil
 	}
 	verdict, informed := c.judge(ctx, claim)
 	wait := lo.Ternary(informed, recheckInterval, listingMaxAge)
 	if verdict.Reason == "" && meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionDrifted) == nil {
-		return controllers.Result(wait, nil)
+		return wait, nil
 	}
-	_, err := controllers.PatchStatus(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) { verdict.Record(claim, c.Clock.Now()) })
+	_, err := write.PatchStatus(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) { verdict.Record(claim, c.Clock.Now()) })
 	if err == nil && verdict.Reason != recorded(claim) {
 		log.FromContext(ctx).Info(lo.Ternary(verdict.Reason == "", "NodeClaim no longer counts as drifted", "NodeClaim has drifted"),
 			"reason", verdict.Reason, "cause", verdict.Message)
 	}
-	return controllers.Result(wait, err)
+	return wait, err
 }
 
 // judge also reports whether the cloud told it all that it asked.
@@ -95,11 +93,8 @@ func (c *Controller) judge(ctx context.Context, claim *karpv1.NodeClaim) (_ drif
 		return facts.Judge(), true
 	}
 	types, err := c.Cloud.InstanceTypes(ctx, facts.Class)
-	if err == nil {
-		facts.Types = types
-	} else if ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "listing instance types")
-	}
+	controllers.LogError(ctx, err, "listing instance types")
+	facts.Types = lo.Ternary(err == nil, types, nil)
 	// A verdict that nothing about the instance could change does not wait for the cloud.
 	facts.Instance = &drift.Instance{}
 	switch verdict := facts.Judge(); {

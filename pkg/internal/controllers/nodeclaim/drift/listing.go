@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/log"
-
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
@@ -33,9 +31,7 @@ func (l *listing) find(ctx context.Context, env controllers.Env, providerID stri
 	bounded, cancel := context.WithTimeout(ctx, listingTimeout)
 	defer cancel()
 	listed, err := env.Cloud.List(bounded)
-	if err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "listing instances")
-	}
+	controllers.LogError(ctx, err, "listing instances")
 	l.at, l.instances = env.Clock.Now(), Instances(listed)
 	return l.instances[providerID]
 }

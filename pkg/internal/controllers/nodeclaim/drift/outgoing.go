@@ -5,12 +5,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
@@ -21,28 +19,24 @@ var outgoingTaint = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.T
 // or expired. Without it, the pods of one such node would move to the next.
 type Outgoing struct{ controllers.Env }
 
-// Register adds the controller to a manager.
-func (o *Outgoing) Register(mgr manager.Manager) error {
-	return builder.ControllerManagedBy(mgr).Named("node.outgoing").WithOptions(controllers.Workers(20)).
+// Register adds the controller to the manager.
+func (o *Outgoing) Register() error {
+	return o.Controller(20).
 		For(&corev1.Node{}).
 		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(0, func(claim *karpv1.NodeClaim) []string {
 			return kube.Names(o.State.NodesOf(claim))
 		})).
-		Complete(o)
+		Complete(controllers.Each(o.State.Nodes.Get, o.Reconcile))
 }
 
 // Reconcile adds or removes a node's taint.
-func (o *Outgoing) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	node := o.State.Nodes.Get(request.Name)
-	if node == nil {
-		return reconcile.Result{}, nil
-	}
+func (o *Outgoing) Reconcile(ctx context.Context, node *corev1.Node) (time.Duration, error) {
 	wanted, wait := outgoing(o.State.ClaimOf(node), o.Clock.Now())
 	if wanted == kube.HasTaint(node.Spec.Taints, outgoingTaint) {
-		return controllers.Result(wait, nil)
+		return wait, nil
 	}
-	_, err := controllers.Patch(ctx, o.Client, node, func(node *corev1.Node) { kube.SetTaint(node, outgoingTaint, wanted) })
-	return controllers.Result(wait, err)
+	_, err := write.Patch(ctx, o.Client, node, func(node *corev1.Node) { kube.SetTaint(node, outgoingTaint, wanted) })
+	return wait, err
 }
 
 // outgoing reports whether a claim, which may be nil, is due to go. If it is not,

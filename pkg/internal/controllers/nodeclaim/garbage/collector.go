@@ -13,13 +13,12 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
@@ -45,11 +44,8 @@ type Collector struct {
 	restUntil time.Time
 }
 
-// Start collects at once, and then at intervals until ctx ends.
-func (c *Collector) Start(ctx context.Context) error {
-	c.Every(ctx, Interval, "garbagecollection", c.collect)
-	return nil
-}
+// Register adds the collector to the manager.
+func (c *Collector) Register() error { return c.Every(Interval, c.collect) }
 
 // collect makes one pass in both directions, unless it is too soon.
 func (c *Collector) collect(ctx context.Context) error {
@@ -94,9 +90,9 @@ func orphans(instances []*cloud.Instance, claims []*karpv1.NodeClaim, now time.T
 	for _, claim := range claims {
 		if claim.Status.ProviderID != "" {
 			owned[claim.Status.ProviderID] = true
-		} else if metav1.HasAnnotation(claim.ObjectMeta, stowage.LaunchTokenAnnotation) {
+		} else if token := annotations.LaunchToken(claim); token != "" {
 			launching[claim.Name] = true
-			tokens = append(tokens, claim.Annotations[stowage.LaunchTokenAnnotation])
+			tokens = append(tokens, token)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(instances), func(instance *cloud.Instance) bool {
@@ -135,7 +131,7 @@ func (c *Collector) collectClaims(ctx context.Context, instances []*cloud.Instan
 	listed := lo.KeyBy(instances, func(instance *cloud.Instance) string { return instance.ProviderID })
 	var errs []error
 	for _, claim := range c.State.Claims.List() {
-		if claim.Status.ProviderID == "" || claim.DeletionTimestamp != nil || !c.State.Cloud.Manages(claim.Spec.NodeClassRef) {
+		if claim.Status.ProviderID == "" || claim.DeletionTimestamp != nil || !c.State.Manages(claim) {
 			continue
 		}
 		if instance, found := listed[claim.Status.ProviderID]; found && instance.Terminating || !found && !c.Fresh(claim) {
@@ -155,14 +151,8 @@ func (c *Collector) discardIfDead(ctx context.Context, claim *karpv1.NodeClaim) 
 	if slices.ContainsFunc(c.State.NodesOf(claim), kube.Ready) {
 		return nil
 	}
-	if claim.Status.NodeName != "" {
-		var node corev1.Node
-		if err := c.Live.Get(ctx, client.ObjectKey{Name: claim.Status.NodeName}, &node); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("confirming that Node %s is not Ready: %w", claim.Status.NodeName, err)
-		}
-		if node.Spec.ProviderID == claim.Status.ProviderID && kube.Ready(&node) {
-			return nil
-		}
+	if node, err := c.LiveNode(ctx, claim); err != nil || node != nil && kube.Ready(node) {
+		return err
 	}
 	return client.IgnoreNotFound(c.Discard(ctx, claim, "garbage_collected", "InstanceNotFound", "Instance "+claim.Status.ProviderID+" is gone"))
 }

@@ -3,7 +3,6 @@ package garbage
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/samber/lo"
@@ -12,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
@@ -24,12 +24,11 @@ const daemonInterval = 5 * time.Second
 // else does, such a pod holds up the rollout.
 type DaemonPods struct{ controllers.Env }
 
-// Start works until ctx ends.
-func (d *DaemonPods) Start(ctx context.Context) error {
-	d.Every(ctx, daemonInterval, "garbagecollection.daemonpods", func(ctx context.Context) error {
+// Register adds the controller to the manager.
+func (d *DaemonPods) Register() error {
+	return d.Every(daemonInterval, func(ctx context.Context) error {
 		return errors.Join(lo.Map(d.State.UnboundDaemonPods(), func(pod *corev1.Pod, _ int) error { return d.collect(ctx, pod) })...)
 	})
-	return nil
 }
 
 func (d *DaemonPods) collect(ctx context.Context, pod *corev1.Pod) error {
@@ -40,12 +39,10 @@ func (d *DaemonPods) collect(ctx context.Context, pod *corev1.Pod) error {
 	if err := d.Live.Get(ctx, client.ObjectKey{Name: name}, &corev1.Node{}); !apierrors.IsNotFound(err) {
 		return err
 	}
-	// The version spares a pod that has been bound meanwhile.
-	err := d.Client.Delete(ctx, controllers.Ref(pod), client.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
-	if err == nil {
-		log.FromContext(ctx).Info("deleted a DaemonSet's pod that waited for a node that is gone", "pod", kube.PodKey(pod), "Node", name)
-	} else if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		return fmt.Errorf("deleting pod %s: %w", kube.PodKey(pod), err)
+	// This spares a pod that has been bound meanwhile.
+	if err := write.DeleteUnchanged(ctx, d.Client, pod); err != nil {
+		return controllers.IgnoreStale(err)
 	}
+	log.FromContext(ctx).Info("deleted a DaemonSet's pod that waited for a node that is gone", "pod", kube.PodKey(pod), "Node", name)
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
-	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 // claimsByInstance returns the launched claims by their instances' IDs. An instance
@@ -21,7 +20,7 @@ import (
 func claimsByInstance(env controllers.Env) map[string]*karpv1.NodeClaim {
 	claims := map[string]*karpv1.NodeClaim{}
 	for _, claim := range env.State.Claims.List() {
-		if claim.Status.ProviderID != "" && kube.Managed(claim.Spec.NodeClassRef) {
+		if claim.Status.ProviderID != "" && env.State.Manages(claim) {
 			claims[path.Base(claim.Status.ProviderID)] = claim
 		}
 	}

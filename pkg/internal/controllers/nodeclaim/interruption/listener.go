@@ -3,10 +3,12 @@ package interruption
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -19,9 +21,11 @@ const (
 	// receivers poll at once, so that one slow batch holds up no other warning.
 	receivers = 4
 	// handlingTimeout bounds the work on one notice.
-	handlingTimeout       = 30 * time.Second
-	firstRetry, lastRetry = time.Second, 30 * time.Second
+	handlingTimeout = 30 * time.Second
 )
+
+// retryDelays follow one failure to receive after another.
+var retryDelays = wait.Backoff{Duration: time.Second, Factor: 2, Cap: 30 * time.Second, Steps: math.MaxInt}
 
 // reaction is what a kind of notice leads to.
 type reaction struct {
@@ -48,7 +52,7 @@ type Listener struct {
 
 // Start listens until ctx ends.
 func (l *Listener) Start(ctx context.Context) error {
-	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("controller", "interruption"))
+	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("controller", l.Name))
 	var group sync.WaitGroup
 	for range receivers {
 		group.Go(func() { l.listen(ctx) })
@@ -58,18 +62,17 @@ func (l *Listener) Start(ctx context.Context) error {
 }
 
 func (l *Listener) listen(ctx context.Context) {
-	for retry := firstRetry; ctx.Err() == nil; {
+	for retry := retryDelays; ctx.Err() == nil; {
 		notices, err := l.Queue.Receive(ctx)
 		if err == nil {
-			retry = firstRetry
+			retry = retryDelays
 			l.handleAll(ctx, notices)
 		} else if ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "receiving interruption notices")
 			select {
 			case <-ctx.Done():
-			case <-time.After(retry):
+			case <-l.Clock.After(retry.Step()):
 			}
-			retry = min(2*retry, lastRetry)
 		}
 	}
 }
@@ -82,9 +85,7 @@ func (l *Listener) handleAll(ctx context.Context, notices []cloud.Notice) {
 	var group sync.WaitGroup
 	for _, notice := range notices {
 		group.Go(func() {
-			if err := l.handle(ctx, notice, claims); err != nil && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "handling an interruption notice, which will come again", "kind", notice.Kind)
-			}
+			controllers.LogError(ctx, l.handle(ctx, notice, claims), "handling an interruption notice, which will come again", "kind", notice.Kind)
 		})
 	}
 	group.Wait()

@@ -35,11 +35,8 @@ type StatusChecker struct {
 	Shifted func(ctx context.Context, zone string) bool
 }
 
-// Start checks at once, and then at intervals until ctx ends.
-func (s *StatusChecker) Start(ctx context.Context) error {
-	s.Every(ctx, StatusInterval, "interruption.status", s.check)
-	return nil
-}
+// Register adds the checker to the manager.
+func (s *StatusChecker) Register() error { return s.Every(StatusInterval, s.check) }
 
 func (s *StatusChecker) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, StatusInterval)
@@ -48,37 +45,37 @@ func (s *StatusChecker) check(ctx context.Context) error {
 		return nil
 	}
 	troubles, unread := s.Signals.Troubles(ctx)
-	errs, claims, brake := []error{unread}, claimsByInstance(s.Env), s.brake(troubles)
+	errs, claims, health := []error{unread}, claimsByInstance(s.Env), s.health(troubles)
 	for _, trouble := range troubles {
 		claim := claims[trouble.InstanceID]
 		switch {
 		case claim == nil || s.Shifted(ctx, claim.Labels[corev1.LabelTopologyZone]):
 		case trouble.Kind == cloud.MaintenanceScheduled:
 			errs = append(errs, s.replace(ctx, trouble, claim, string(cloud.ScheduledChange), "EC2 has scheduled "+trouble.Event+" for the instance"))
-		// A part of the failures could pass the brake where all of them would not.
+		// A part of the failures could stay within the limit where all of them would not.
 		case unread == nil && !trouble.Since.IsZero() && s.Clock.Since(trouble.Since) >= failureLimit:
-			errs = append(errs, s.force(ctx, trouble, claim, brake))
+			errs = append(errs, s.force(ctx, trouble, claim, health))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// brake counts an instance from the moment that a check of it fails.
-func (s *StatusChecker) brake(troubles []cloud.Trouble) repair.Brake {
+// health counts an instance from the moment that a check of it fails.
+func (s *StatusChecker) health(troubles []cloud.Trouble) *repair.Health {
 	failing := map[string]bool{}
 	for _, trouble := range troubles {
 		if trouble.Kind != cloud.MaintenanceScheduled {
 			failing[trouble.InstanceID] = true
 		}
 	}
-	return repair.NewBrake(s.State.Nodes.List(), s.State.Claims.List(), func(providerID string) bool { return failing[path.Base(providerID)] })
+	return repair.InstanceHealth(s.State.Nodes.List(), s.State.Claims.List(), func(providerID string) bool { return failing[path.Base(providerID)] })
 }
 
 // force deletes a claim and then ends its drain's grace. In the other order, a
 // failure between the two would leave a deadline on a node that may recover.
-func (s *StatusChecker) force(ctx context.Context, trouble cloud.Trouble, claim *karpv1.NodeClaim, brake repair.Brake) error {
+func (s *StatusChecker) force(ctx context.Context, trouble cloud.Trouble, claim *karpv1.NodeClaim, health *repair.Health) error {
 	symptom := fmt.Sprintf("EC2's %s check has failed since %s", trouble.Kind, trouble.Since.Format(time.RFC3339))
-	if obstacle := brake.Obstacle(kube.PoolName(claim)); obstacle != "" {
+	if cause, obstacle := health.Obstacle(kube.PoolName(claim)); cause != "" {
 		tell(s.Env, s.Events.Warning, claim, "NodeRepairBlocked", symptom+", but "+obstacle)
 		return nil
 	}

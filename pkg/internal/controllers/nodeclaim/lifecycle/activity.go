@@ -9,16 +9,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
@@ -26,8 +25,6 @@ import (
 
 // podEventInterval is the least time between two writes of a claim's lastPodEventTime.
 const podEventInterval = 10 * time.Second
-
-type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Activity keeps a claim's status.lastPodEventTime and its Consolidatable condition.
 type Activity struct {
@@ -45,24 +42,26 @@ type podLog struct {
 	missed bool
 }
 
-// Register adds the controller to a manager.
-func (a *Activity) Register(mgr manager.Manager) error {
+// Register adds the controller to the manager.
+func (a *Activity) Register() error {
 	a.logs = map[string]podLog{}
-	return builder.ControllerManagedBy(mgr).Named("nodeclaim.activity").WithOptions(controllers.Workers(20)).
+	return a.Controller(20).
 		For(&karpv1.NodeClaim{}, builder.WithPredicates(predicate.Funcs{CreateFunc: a.noteInherited})).
 		Watches(&corev1.Pod{}, handler.Funcs{
-			CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) {
+			CreateFunc: func(_ context.Context, e event.CreateEvent, q controllers.Queue) {
 				if !e.IsInInitialList {
 					a.notePod(nil, e.Object, q)
 				}
 			},
-			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { a.notePod(e.ObjectOld, e.ObjectNew, q) },
-			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { a.notePod(e.Object, nil, q) },
+			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q controllers.Queue) {
+				a.notePod(e.ObjectOld, e.ObjectNew, q)
+			},
+			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q controllers.Queue) { a.notePod(e.Object, nil, q) },
 		}).
 		Watches(&karpv1.NodePool{}, controllers.Enqueue(0, func(pool *karpv1.NodePool) []string {
 			return kube.Names(a.State.ClaimsOfPool(pool.Name))
 		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Complete(a)
+		Complete(controllers.Reconciler(a.Reconcile))
 }
 
 func (a *Activity) noteInherited(e event.CreateEvent) bool {
@@ -96,7 +95,7 @@ func presenceOf(object client.Object) presence {
 
 // notePod takes a pod before and after a change. Either may be nil, and after a
 // gap in the watch they may be two pods of one name.
-func (a *Activity) notePod(old, current client.Object, q queue) {
+func (a *Activity) notePod(old, current client.Object, q controllers.Queue) {
 	before, after := presenceOf(old), presenceOf(current)
 	if before == after {
 		return
@@ -123,13 +122,13 @@ func (a *Activity) update(claim string, change func(*podLog)) podLog {
 }
 
 // Reconcile writes a claim's latest pod event, and whether it has been quiet since.
-func (a *Activity) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	claim := a.State.ManagedClaim(request.Name)
+func (a *Activity) Reconcile(ctx context.Context, name string) (time.Duration, error) {
+	claim := a.State.ManagedClaim(name)
 	if claim == nil || claim.DeletionTimestamp != nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		delete(a.logs, request.Name)
-		return reconcile.Result{}, nil
+		delete(a.logs, name)
+		return 0, nil
 	}
 	now := a.Clock.Now()
 	log := a.update(claim.Name, func(log *podLog) {
@@ -141,10 +140,10 @@ func (a *Activity) Reconcile(ctx context.Context, request reconcile.Request) (re
 	latest := log.event.Truncate(time.Second)
 	unwritten := latest.After(claim.Status.LastPodEventTime.Time)
 	if left := podEventInterval - now.Sub(log.written); unwritten && left > 0 {
-		return controllers.Result(left, nil)
+		return left, nil
 	}
 	var wait time.Duration
-	_, err := controllers.PatchStatus(ctx, a.Client, claim, func(claim *karpv1.NodeClaim) {
+	_, err := write.PatchStatus(ctx, a.Client, claim, func(claim *karpv1.NodeClaim) {
 		if unwritten {
 			claim.Status.LastPodEventTime = metav1.NewTime(latest)
 		}
@@ -161,7 +160,7 @@ func (a *Activity) Reconcile(ctx context.Context, request reconcile.Request) (re
 	if err == nil && unwritten {
 		a.update(claim.Name, func(log *podLog) { log.written = now })
 	}
-	return controllers.Result(wait, err)
+	return wait, err
 }
 
 // consolidatableFrom returns when a claim will have been quiet for its pool's

@@ -12,22 +12,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/registration"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
@@ -48,18 +46,18 @@ var stages = []string{karpv1.ConditionLaunched, karpv1.ConditionRegistered, karp
 type Controller struct {
 	controllers.Env
 	Attempts *nodepool.Attempts
-	// Reserve makes nodes register with a reservation.
-	Reserve bool
+	// Nominate makes nodes register with a nomination.
+	Nominate bool
 
 	// retryAt holds, by claim name, when a failed launch may be tried again.
 	// Without it, the writes that record a failure would set off the next attempt.
 	retryAt sync.Map
 }
 
-// Register adds the controller to a manager.
-func (c *Controller) Register(mgr manager.Manager) error {
+// Register adds the controller to the manager.
+func (c *Controller) Register() error {
 	// Launches wait on the cloud, and must leave workers for nodes that register.
-	return builder.ControllerManagedBy(mgr).Named("nodeclaim.lifecycle").WithOptions(controllers.Workers(200)).
+	return c.Controller(200).
 		For(&karpv1.NodeClaim{}).
 		Watches(&corev1.Node{}, controllers.Enqueue(0, func(node *corev1.Node) []string {
 			if claim := c.State.ClaimOf(node); claim != nil {
@@ -67,30 +65,30 @@ func (c *Controller) Register(mgr manager.Manager) error {
 			}
 			return nil
 		})).
-		Complete(c)
+		Complete(controllers.Reconciler(c.Reconcile))
 }
 
 // Reconcile takes a claim's next step.
-func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	switch claim := c.State.ManagedClaim(request.Name); {
+func (c *Controller) Reconcile(ctx context.Context, name string) (time.Duration, error) {
+	switch claim := c.State.ManagedClaim(name); {
 	case claim == nil:
-		c.retryAt.Delete(request.Name)
-		return reconcile.Result{}, nil
-	case c.Behind(claim):
-		return controllers.Result(controllers.PollInterval, nil)
+		c.retryAt.Delete(name)
+		return 0, nil
+	case c.Client.Behind(claim):
+		return controllers.PollInterval, nil
 	case claim.DeletionTimestamp != nil:
-		return controllers.Result(c.finalize(ctx, claim))
+		return c.finalize(ctx, claim)
 	case claim.Status.ProviderID == "":
-		return controllers.Result(c.launch(ctx, claim))
+		return c.launch(ctx, claim)
 	default:
-		return controllers.Result(c.join(ctx, claim))
+		return c.join(ctx, claim)
 	}
 }
 
 // join looks after a claim that has an instance. Its conditions follow the Node
 // as cached, so that no snapshot has a claim that is ahead of its Node.
 func (c *Controller) join(ctx context.Context, claim *karpv1.NodeClaim) (time.Duration, error) {
-	claim, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+	claim, err := write.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
 		controllerutil.AddFinalizer(claim, karpv1.TerminationFinalizer)
 	})
 	if err != nil {
@@ -104,44 +102,40 @@ func (c *Controller) join(ctx context.Context, claim *karpv1.NodeClaim) (time.Du
 	if node.DeletionTimestamp != nil {
 		return 0, c.Delete(ctx, claim)
 	}
-	if !registered(node, claim) {
+	if !registration.Done(node, claim) {
 		err := c.register(ctx, claim, node)
 		if err != nil && !apierrors.IsConflict(err) && c.overdue(claim) {
 			return 0, c.timeOut(ctx, claim, "its Node cannot be changed: "+err.Error())
 		}
 		return 0, err
 	}
-	if node, err = c.Guard(ctx, node); err != nil {
+	if node, err = c.EnsureFinalizer(ctx, node); err != nil {
 		return 0, err
 	}
 	c.State.Measure(claim, node)
 
 	initialized := node.Labels[karpv1.InitializedLabelKey] == "true"
-	reason, message := obstacle(claim, node)
+	reason, cause := registration.Obstacle(claim, node)
 	if !initialized && reason == "" {
 		// The label makes the node count against budgets, which the deletion of a claim that
 		// was still booting has not allowed for.
 		if current, err := c.reread(ctx, claim); err != nil || current.DeletionTimestamp != nil {
 			return 0, err
 		}
-		_, err := controllers.Patch(ctx, c.Client, node, func(node *corev1.Node) { node.Labels[karpv1.InitializedLabelKey] = "true" })
+		_, err := write.Patch(ctx, c.Client, node, func(node *corev1.Node) { node.Labels[karpv1.InitializedLabelKey] = "true" })
 		return 0, err
 	}
-	before, shortfall := claim, shortfallOf(claim, node)
-	claim, err = controllers.PatchStatus(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+	before, shortfall := claim, registration.Shortfall(claim, node)
+	claim, err = write.PatchStatus(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
 		claim.Status.NodeName = node.Name
 		edit := conditions.Edit(claim, &claim.Status.Conditions, c.Clock.Now())
 		edit.True(karpv1.ConditionLaunched)
 		edit.True(karpv1.ConditionRegistered)
 		if initialized || kube.Reached(before, karpv1.ConditionInitialized) {
 			edit.True(karpv1.ConditionInitialized)
-			if shortfall == "" {
-				edit.True(karpv1.ConditionConsistentStateFound)
-			} else {
-				edit.False(karpv1.ConditionConsistentStateFound, "ConsistencyCheckFailed", shortfall)
-			}
+			edit.TrueUnless(karpv1.ConditionConsistentStateFound, "ConsistencyCheckFailed", shortfall)
 		} else {
-			edit.Unknown(karpv1.ConditionInitialized, reason, message)
+			edit.Unknown(karpv1.ConditionInitialized, reason, cause.String())
 		}
 		edit.Summarize(stages...)
 	})
@@ -172,17 +166,17 @@ func (c *Controller) announce(ctx context.Context, before, claim *karpv1.NodeCla
 
 func (c *Controller) register(ctx context.Context, claim *karpv1.NodeClaim, node *corev1.Node) error {
 	first := node.Labels[karpv1.RegisteredLabelKey] != "true"
-	if first && !kube.HasTaint(node.Spec.Taints, unregisteredTaint) {
+	if first && !kube.HasTaint(node.Spec.Taints, registration.Taint) {
 		c.Events.Warning(claim, "UnregisteredTaintMissing",
-			"The node joined without the taint "+unregisteredTaint.ToString()+", so pods could bind before it had its labels and taints; add the taint in the user data")
+			"The node joined without the taint "+registration.Taint.ToString()+", so pods could bind before it had its labels and taints; add the taint in the user data")
 	}
-	_, err := controllers.Patch(ctx, c.Client, node, func(node *corev1.Node) {
-		own(node, claim)
+	_, err := write.Patch(ctx, c.Client, node, func(node *corev1.Node) {
+		registration.Own(node, claim)
 		if !first {
 			return
 		}
-		adopt(node, claim)
-		if c.Reserve {
+		registration.Sync(node, claim)
+		if c.Nominate {
 			stage := nomination.First(nomination.Node{Node: node, Claim: claim, Pods: c.State.PodsOn(node.Name)}, c.State.DaemonSets.List())
 			nomination.SetStage(node, claim.Name, stage)
 		}
@@ -196,7 +190,7 @@ func (c *Controller) awaitNode(ctx context.Context, claim *karpv1.NodeClaim, fou
 		if found > 1 {
 			return 0, nil
 		}
-		if exists, err := c.nodeExists(ctx, claim); exists || err != nil {
+		if node, err := c.LiveNode(ctx, claim); node != nil || err != nil {
 			return controllers.PollInterval, err
 		}
 		return 0, c.Discard(ctx, claim, "garbage_collected", reasonNoNode, "Node "+claim.Status.NodeName+" was removed, so its instance is of no use")
@@ -214,18 +208,6 @@ func (c *Controller) awaitNode(ctx context.Context, claim *karpv1.NodeClaim, fou
 		edit.Summarize(stages...)
 	})
 	return max(time.Second, RegistrationTimeout-c.Clock.Since(claim.CreationTimestamp.Time)), err
-}
-
-// nodeExists asks the API server about the Node that a claim registered.
-func (c *Controller) nodeExists(ctx context.Context, claim *karpv1.NodeClaim) (bool, error) {
-	if claim.Status.NodeName == "" {
-		return false, nil
-	}
-	var node corev1.Node
-	if err := c.Live.Get(ctx, client.ObjectKey{Name: claim.Status.NodeName}, &node); err != nil {
-		return false, client.IgnoreNotFound(err)
-	}
-	return node.Spec.ProviderID == claim.Status.ProviderID, nil
 }
 
 func (c *Controller) overdue(claim *karpv1.NodeClaim) bool {
@@ -256,13 +238,13 @@ func (c *Controller) tag(ctx context.Context, claim *karpv1.NodeClaim) (time.Dur
 			return 0, fmt.Errorf("tagging %s: %w", claim.Status.ProviderID, err)
 		}
 	}
-	_, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+	_, err := write.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
 		for _, key := range c.Cloud.TaggedAnnotations() {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, key, "true")
 		}
-		delete(claim.Annotations, stowage.LaunchTokenAnnotation)
-		delete(claim.Annotations, stowage.OfferingsAnnotation)
-		delete(claim.Annotations, stowage.SubnetsAnnotation)
+		annotations.SetLaunchToken(claim, "")
+		annotations.SetOfferings(claim, nil)
+		annotations.SetSubnets(claim, nil)
 	})
 	return 0, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/registration"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -93,7 +94,7 @@ var _ = DescribeTable("what keeps a Ready node from being initialised",
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 		node.Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}
 		node.Spec.Taints = []corev1.Taint{{Key: taint, Effect: corev1.TaintEffectNoSchedule}}
-		reason, _ := obstacle(claimWith(spec), node)
+		reason, _ := registration.Obstacle(claimWith(spec), node)
 		Expect(reason).To(Equal(want))
 	},
 	Entry("is not the reservation's taint", `resources: {requests: {cpu: 1}}`, "stowage.sh/reserved", ""),

@@ -9,6 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
@@ -22,7 +24,7 @@ func (c *Controller) finalize(ctx context.Context, claim *karpv1.NodeClaim) (tim
 	if !controllerutil.ContainsFinalizer(claim, karpv1.TerminationFinalizer) {
 		return 0, nil
 	}
-	claim, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+	claim, err := write.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
 		if deadline := drain.Deadline(claim); !deadline.IsZero() {
 			drain.SetDeadline(claim, deadline)
 		}
@@ -44,7 +46,7 @@ func (c *Controller) finalize(ctx context.Context, claim *karpv1.NodeClaim) (tim
 		}
 	}
 	if len(nodes) == 0 {
-		if exists, err := c.nodeExists(ctx, claim); exists || err != nil {
+		if node, err := c.LiveNode(ctx, claim); node != nil || err != nil {
 			return controllers.PollInterval, err
 		}
 	}
@@ -61,18 +63,18 @@ func (c *Controller) finalize(ctx context.Context, claim *karpv1.NodeClaim) (tim
 // to find the instance by its tags.
 func (c *Controller) settleLaunch(ctx context.Context, claim *karpv1.NodeClaim) (bool, error) {
 	class := c.State.Classes.Get(claim.Spec.NodeClassRef.Name)
-	if token(claim) == "" || class == nil {
+	if annotations.LaunchToken(claim) == "" || class == nil {
 		return true, nil
 	}
 	if c.retryDelay(claim) > 0 {
 		return false, nil
 	}
 	claim, err := c.reread(ctx, claim)
-	if err != nil || claim.Status.ProviderID != "" || token(claim) == "" {
+	if err != nil || claim.Status.ProviderID != "" || annotations.LaunchToken(claim) == "" {
 		return false, err
 	}
 	claim, outcome, err := c.send(ctx, claim, class, true)
-	if err != nil || outcome == nil || token(claim) == "" {
+	if err != nil || outcome == nil || annotations.LaunchToken(claim) == "" {
 		return false, err
 	}
 	log.FromContext(ctx).Error(outcome, "the outcome of a deleted NodeClaim's launch is still unknown")
@@ -82,7 +84,7 @@ func (c *Controller) settleLaunch(ctx context.Context, claim *karpv1.NodeClaim) 
 
 // release fails on a stale claim, which may have gained a token or an instance.
 func (c *Controller) release(ctx context.Context, claim *karpv1.NodeClaim) error {
-	if _, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+	if _, err := write.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
 		controllerutil.RemoveFinalizer(claim, karpv1.TerminationFinalizer)
 	}); err != nil {
 		return err

@@ -11,14 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
@@ -33,10 +32,6 @@ const (
 	maxRetryDelay = 30 * time.Second
 )
 
-// token returns the token of a launch whose outcome is not known, or "". It is
-// stored before it is sent, and removed only after a definite answer.
-func token(claim *karpv1.NodeClaim) string { return claim.Annotations[stowage.LaunchTokenAnnotation] }
-
 // launch makes one attempt to get an instance for a claim.
 func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.Duration, error) {
 	if left := c.retryDelay(claim); left > 0 {
@@ -44,9 +39,9 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 	}
 	name := claim.Spec.NodeClassRef.Name
 	class := c.State.Classes.Get(name)
-	if class != nil && token(claim) != "" {
+	if class != nil && annotations.LaunchToken(claim) != "" {
 		claim, err := c.reread(ctx, claim)
-		if err != nil || claim.Status.ProviderID != "" || token(claim) == "" || claim.DeletionTimestamp != nil {
+		if err != nil || claim.Status.ProviderID != "" || annotations.LaunchToken(claim) == "" || claim.DeletionTimestamp != nil {
 			return controllers.PollInterval, err
 		}
 		return c.attempt(ctx, claim, class, true)
@@ -75,13 +70,13 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 		}
 	}
 	// The patch fails on a stale claim, so no second token replaces one in flight.
-	claim, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+	claim, err := write.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
 		controllerutil.AddFinalizer(claim, karpv1.TerminationFinalizer)
 		claim.Labels = labels
 		annotations.SetOfferings(claim, offerings)
 		c.Cloud.Stamp(class).Apply(claim)
 		maps.Copy(claim.Annotations, c.Cloud.LaunchAnnotations(class))
-		claim.Annotations[stowage.LaunchTokenAnnotation] = string(uuid.NewUUID())
+		annotations.SetLaunchToken(claim, string(uuid.NewUUID()))
 	})
 	if err != nil {
 		return 0, err
@@ -90,8 +85,7 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 }
 
 func (c *Controller) reread(ctx context.Context, claim *karpv1.NodeClaim) (*karpv1.NodeClaim, error) {
-	current := &karpv1.NodeClaim{}
-	return current, c.Live.Get(ctx, client.ObjectKeyFromObject(claim), current)
+	return write.Reader[karpv1.NodeClaim](c.Live)(ctx, claim.Name)
 }
 
 func (c *Controller) attempt(ctx context.Context, claim *karpv1.NodeClaim, class model.NodeClass, replay bool) (time.Duration, error) {
@@ -116,15 +110,10 @@ func (c *Controller) attempt(ctx context.Context, claim *karpv1.NodeClaim, class
 func (c *Controller) send(ctx context.Context, claim *karpv1.NodeClaim, class model.NodeClass, replay bool) (_ *karpv1.NodeClaim, outcome, err error) {
 	instance, outcome := c.Cloud.Launch(ctx, cloud.LaunchRequest{
 		Claim: claim.DeepCopy(), Class: class, Offerings: annotations.Offerings(claim), Subnets: plannedSubnets(claim, c.Cloud.SelectedSubnets(class)),
-		Token: token(claim), Replay: replay,
-		Record: func(ctx context.Context, shared string) error {
-			seated := claim.DeepCopy()
-			seated.Annotations[stowage.LaunchTokenAnnotation] = shared
-			if err := c.Client.Patch(ctx, seated, client.MergeFrom(claim)); err != nil {
-				return err
-			}
-			claim = seated
-			return nil
+		Token: annotations.LaunchToken(claim), Replay: replay,
+		Record: func(ctx context.Context, shared string) (err error) {
+			claim, err = write.PatchAnyVersion(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) { annotations.SetLaunchToken(claim, shared) })
+			return err
 		},
 	})
 	if _, definite := errors.AsType[*cloud.LaunchError](outcome); outcome != nil && !definite {
@@ -132,19 +121,17 @@ func (c *Controller) send(ctx context.Context, claim *karpv1.NodeClaim, class mo
 	}
 	// This patch has no lock: the plan's record may have changed during the launch,
 	// and the answer is too dear to lose to that.
-	answered := claim.DeepCopy()
-	if outcome != nil {
-		delete(answered.Annotations, stowage.LaunchTokenAnnotation)
-	} else {
-		answered.Labels = lo.Assign(answered.Labels, instance.Labels)
+	answered, err := write.PatchAnyVersion(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) {
+		if outcome != nil {
+			annotations.SetLaunchToken(claim, "")
+		} else {
+			claim.Labels = lo.Assign(claim.Labels, instance.Labels)
+		}
+	})
+	if outcome != nil || err != nil {
+		return answered, outcome, err
 	}
-	if err := c.Client.Patch(ctx, answered, client.MergeFrom(claim)); err != nil {
-		return claim, outcome, fmt.Errorf("recording the answer to a launch: %w", err)
-	}
-	if outcome != nil {
-		return answered, outcome, nil
-	}
-	claim, err = controllers.PatchStatus(ctx, c.Client, answered, func(claim *karpv1.NodeClaim) {
+	claim, err = write.PatchStatus(ctx, c.Client, answered, func(claim *karpv1.NodeClaim) {
 		claim.Status.ProviderID, claim.Status.ImageID = instance.ProviderID, instance.ImageID
 		claim.Status.Capacity, claim.Status.Allocatable = instance.Capacity.DeepCopy(), instance.Allocatable.DeepCopy()
 		edit := conditions.Edit(claim, &claim.Status.Conditions, c.Clock.Now())

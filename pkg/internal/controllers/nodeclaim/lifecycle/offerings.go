@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -101,12 +100,12 @@ func holds(allocatable, requests corev1.ResourceList) bool {
 // plannedSubnets returns, by zone, those of the class's subnets that the claim's plan
 // found addresses in. It is nil if the plan did not count addresses.
 func plannedSubnets(claim *karpv1.NodeClaim, selected []cloud.Subnet) map[string][]string {
-	listed := claim.Annotations[stowage.SubnetsAnnotation]
-	if listed == "" {
+	listed := annotations.Subnets(claim)
+	if listed == nil {
 		return nil
 	}
 	byZone := map[string][]string{}
-	for id := range strings.SplitSeq(listed, ",") {
+	for _, id := range listed {
 		if subnet, found := lo.Find(selected, func(s cloud.Subnet) bool { return s.ID == id }); found {
 			byZone[subnet.Zone] = append(byZone[subnet.Zone], id)
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
@@ -19,8 +18,6 @@ import (
 )
 
 const (
-	// Name is the controller's, in logs.
-	Name = "node.repair"
 	// Interval is the time between passes.
 	Interval    = 10 * time.Second
 	passTimeout = time.Minute
@@ -35,11 +32,8 @@ type Controller struct {
 	Shifted func(ctx context.Context, zone string) bool
 }
 
-// Start makes a pass at once, and then at intervals until ctx ends.
-func (c *Controller) Start(ctx context.Context) error {
-	c.Every(ctx, Interval, Name, c.pass)
-	return nil
-}
+// Register adds the controller to the manager.
+func (c *Controller) Register() error { return c.Every(Interval, c.pass) }
 
 func (c *Controller) pass(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
@@ -59,8 +53,8 @@ func (c *Controller) pass(ctx context.Context) error {
 		if v.Cause != "" {
 			metrics.UnrepairedNodes.WithLabelValues(kube.PoolName(v.Claim), string(v.Cause)).Inc()
 			c.Events.Warning(v.Node, "NodeRepairBlocked", v.Symptom+", but "+v.Obstacle)
-		} else if err := c.replace(ctx, v); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			errs = append(errs, err)
+		} else {
+			errs = append(errs, controllers.IgnoreStale(c.replace(ctx, v)))
 		}
 	}
 	return errors.Join(errs...)

@@ -5,15 +5,14 @@ package backoff
 import (
 	"context"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
@@ -22,32 +21,28 @@ import (
 // Controller reconciles NodePools.
 type Controller struct{ controllers.Env }
 
-// Register adds the controller to a manager.
-func (c *Controller) Register(mgr manager.Manager) error {
-	return builder.ControllerManagedBy(mgr).Named("nodepool.backoff").WithOptions(controllers.Workers(1)).For(&karpv1.NodePool{}).Complete(c)
+// Register adds the controller to the manager.
+func (c *Controller) Register() error {
+	return c.Controller(1).For(&karpv1.NodePool{}).Complete(controllers.Each(c.State.ManagedPool, c.Reconcile))
 }
 
 // Reconcile looks again every few seconds while a pool has failures on record.
-func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pool := c.State.ManagedPool(request.Name)
-	if pool == nil {
-		return reconcile.Result{}, nil
-	}
+func (c *Controller) Reconcile(ctx context.Context, pool *karpv1.NodePool) (time.Duration, error) {
 	failed := poolbackoff.Of(pool, c.Clock.Now())
 	if failed.Failures > 0 && !slices.ContainsFunc(c.State.ClaimsOfPool(pool.Name), func(claim *karpv1.NodeClaim) bool {
 		return failed.DisprovedBy(claim) && claim.Status.NodeName != "" && slices.ContainsFunc(c.State.PodsOn(claim.Status.NodeName), kube.Workload)
 	}) {
-		return controllers.Result(controllers.PollInterval, c.report(ctx, pool, failed))
+		return controllers.PollInterval, c.report(ctx, pool, failed)
 	}
-	pool, err := controllers.Patch(ctx, c.Client, pool, poolbackoff.Record{}.Store)
+	pool, err := write.Patch(ctx, c.Client, pool, poolbackoff.Record{}.Store)
 	if err != nil {
-		return controllers.Result(0, err)
+		return 0, err
 	}
-	return controllers.Result(0, c.report(ctx, pool, poolbackoff.Record{}))
+	return 0, c.report(ctx, pool, poolbackoff.Record{})
 }
 
 func (c *Controller) report(ctx context.Context, pool *karpv1.NodePool, failed poolbackoff.Record) error {
-	changed, err := controllers.PatchStatus(ctx, c.Client, pool, func(pool *karpv1.NodePool) {
+	changed, err := write.PatchStatus(ctx, c.Client, pool, func(pool *karpv1.NodePool) {
 		if !failed.BackingOff() {
 			meta.RemoveStatusCondition(&pool.Status.Conditions, stowage.ConditionLaunchesAllowed)
 			return

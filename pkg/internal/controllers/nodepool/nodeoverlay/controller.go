@@ -9,16 +9,13 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
-	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
-	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/model/overlay"
 )
 
@@ -28,46 +25,36 @@ const recheckAfter = 5 * time.Minute
 // Controller judges all overlays in one reconcile, as each may conflict with any other.
 type Controller struct{ controllers.Env }
 
-// Register adds the controller to a manager.
-func (c *Controller) Register(mgr manager.Manager) error {
+// Register adds the controller to the manager.
+func (c *Controller) Register() error {
 	all := controllers.Enqueue(0, func(client.Object) []string { return []string{"all"} })
 	respecified := builder.WithPredicates(predicate.GenerationChangedPredicate{})
-	return builder.ControllerManagedBy(mgr).Named("nodeoverlay").WithOptions(controllers.Workers(1)).
+	return c.Controller(1).
 		Watches(&karpv1alpha1.NodeOverlay{}, all).
 		Watches(&karpv1.NodePool{}, all, respecified).
 		Watches(c.Cloud.NewClass(), all).
-		Complete(c)
+		Complete(controllers.Reconciler(c.Reconcile))
 }
 
 // Reconcile brings the status of every overlay up to date.
-func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+func (c *Controller) Reconcile(ctx context.Context, _ string) (time.Duration, error) {
 	overlays := c.State.Overlays.List()
 	if len(overlays) == 0 {
-		return reconcile.Result{}, nil
+		return 0, nil
 	}
-	var errs []error
-	types := map[string][]*catalog.InstanceType{}
-	for _, class := range c.State.Classes.List() {
-		if drift.Usable(class) {
-			listed, err := c.Cloud.InstanceTypes(ctx, class)
-			types[class.GetName()], errs = listed, append(errs, err)
-		}
-	}
+	types, unlisted := c.UsableTypes(ctx)
+	errs := []error{unlisted}
 	faults := overlay.Resolve(c.State.Cloud, overlays, c.State.ManagedPools(), types).Faults
 	for _, object := range overlays {
 		fault, faulty := faults[object.Name]
-		changed, err := controllers.PatchStatus(ctx, c.Client, object, func(object *karpv1alpha1.NodeOverlay) {
+		changed, err := write.PatchStatus(ctx, c.Client, object, func(object *karpv1alpha1.NodeOverlay) {
 			edit := conditions.Edit(object, &object.Status.Conditions, c.Clock.Now())
-			if faulty {
-				edit.False(karpv1.ConditionValidationSucceeded, fault.Reason, fault.Message)
-			} else {
-				edit.True(karpv1.ConditionValidationSucceeded)
-			}
+			edit.TrueUnless(karpv1.ConditionValidationSucceeded, fault.Reason, fault.Message)
 			edit.Summarize(karpv1.ConditionValidationSucceeded)
 		})
 		if errs = append(errs, err); faulty && changed != object {
 			c.Events.Warning(object, fault.Reason, fault.Message)
 		}
 	}
-	return controllers.Result(recheckAfter, errors.Join(errs...))
+	return recheckAfter, errors.Join(errs...)
 }

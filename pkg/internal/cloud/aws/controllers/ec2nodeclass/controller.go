@@ -12,15 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
@@ -46,13 +45,13 @@ type Controller struct {
 	Resolver Resolver
 }
 
-// Register returns a function that adds the controller to a manager.
-func Register(mgr manager.Manager, resolver Resolver) func(controllers.Env) error {
-	return func(env controllers.Env) error { return (&Controller{env, resolver}).register(mgr) }
+// Register returns a function that adds the controller to an Env's manager.
+func Register(resolver Resolver) func(controllers.Env) error {
+	return func(env controllers.Env) error { return (&Controller{env, resolver}).register() }
 }
 
-func (c *Controller) register(mgr manager.Manager) error {
-	return builder.ControllerManagedBy(mgr).Named(controllers.ClassController).WithOptions(controllers.Workers(10)).
+func (c *Controller) register() error {
+	return c.Controller(10).
 		For(&awsv1.EC2NodeClass{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(0, func(claim *karpv1.NodeClaim) []string {
 			if class := c.State.Classes.Get(claim.Spec.NodeClassRef.Name); class != nil && class.GetDeletionTimestamp() != nil {
@@ -60,19 +59,15 @@ func (c *Controller) register(mgr manager.Manager) error {
 			}
 			return nil
 		})).
-		Complete(c)
+		Complete(controllers.Each(c.State.Classes.Get, c.Reconcile))
 }
 
 // Reconcile resolves a class, or releases one that is being deleted.
-func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	switch class, _ := c.State.Classes.Get(request.Name).(*awsv1.EC2NodeClass); {
-	case class == nil:
-		return reconcile.Result{}, nil
-	case class.DeletionTimestamp != nil:
-		return controllers.Result(c.release(ctx, class))
-	default:
-		return controllers.Result(c.resolve(ctx, class))
+func (c *Controller) Reconcile(ctx context.Context, class model.NodeClass) (time.Duration, error) {
+	if class.GetDeletionTimestamp() != nil {
+		return c.release(ctx, classes.EC2(class))
 	}
+	return c.resolve(ctx, classes.EC2(class))
 }
 
 func (c *Controller) resolve(ctx context.Context, class *awsv1.EC2NodeClass) (time.Duration, error) {
@@ -81,7 +76,7 @@ func (c *Controller) resolve(ctx context.Context, class *awsv1.EC2NodeClass) (ti
 		return 0, err
 	}
 	// The finalizer comes before anything that it would have to clean up.
-	class, err := controllers.Patch(ctx, c.Client, class, func(class *awsv1.EC2NodeClass) {
+	class, err := write.Patch(ctx, c.Client, class, func(class *awsv1.EC2NodeClass) {
 		controllerutil.AddFinalizer(class, awsv1.TerminationFinalizer)
 		stamp.Apply(class)
 	})
@@ -89,20 +84,14 @@ func (c *Controller) resolve(ctx context.Context, class *awsv1.EC2NodeClass) (ti
 		return 0, err
 	}
 	var lookup error
-	class, err = controllers.PatchStatus(ctx, c.Client, class, func(class *awsv1.EC2NodeClass) {
-		lookup = metrics.CloudCall(ctx, c.Cloud, controllers.ClassController, "ResolveClass", func(ctx context.Context) error { return c.Resolver.ResolveClass(ctx, class) })
+	class, err = write.PatchStatus(ctx, c.Client, class, func(class *awsv1.EC2NodeClass) {
+		lookup = metrics.CloudCall(ctx, c.Cloud, c.Name, "ResolveClass", func(ctx context.Context) error { return c.Resolver.ResolveClass(ctx, class) })
 		classes.Summarize(class, c.Clock.Now())
 	})
-	if lookup != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(lookup, "resolving EC2NodeClass")
-	}
-	if failure := c.followReservations(ctx, class); failure != nil {
-		if ctx.Err() == nil {
-			log.FromContext(ctx).Error(failure, "following the capacity reservations of NodeClaims")
-		}
-		return retryInterval, err
-	}
-	if lookup != nil || !meta.IsStatusConditionTrue(class.Status.Conditions, awsv1.ConditionReady) {
+	controllers.LogError(ctx, lookup, "resolving EC2NodeClass")
+	failure := c.followReservations(ctx, class)
+	controllers.LogError(ctx, failure, "following the capacity reservations of NodeClaims")
+	if lookup != nil || failure != nil || !meta.IsStatusConditionTrue(class.Status.Conditions, awsv1.ConditionReady) {
 		return retryInterval, err
 	}
 	return refreshInterval, err
@@ -121,14 +110,14 @@ func (c *Controller) release(ctx context.Context, class *awsv1.EC2NodeClass) (ti
 		return 0, fmt.Errorf("confirming that no NodeClaim uses the class: %w", err)
 	}
 	if slices.ContainsFunc(claims.Items, func(claim karpv1.NodeClaim) bool {
-		return c.State.Cloud.Manages(claim.Spec.NodeClassRef) && claim.Spec.NodeClassRef.Name == class.Name
+		return c.State.Manages(&claim) && claim.Spec.NodeClassRef.Name == class.Name
 	}) {
 		return controllers.PollInterval, nil
 	}
-	if err := metrics.CloudCall(ctx, c.Cloud, controllers.ClassController, "ReleaseClass", func(ctx context.Context) error { return c.Resolver.ReleaseClass(ctx, class.DeepCopy()) }); err != nil {
+	if err := metrics.CloudCall(ctx, c.Cloud, c.Name, "ReleaseClass", func(ctx context.Context) error { return c.Resolver.ReleaseClass(ctx, class.DeepCopy()) }); err != nil {
 		return 0, fmt.Errorf("deleting the class's cloud resources: %w", err)
 	}
-	_, err := controllers.Patch(ctx, c.Client, class, func(class *awsv1.EC2NodeClass) {
+	_, err := write.Patch(ctx, c.Client, class, func(class *awsv1.EC2NodeClass) {
 		controllerutil.RemoveFinalizer(class, awsv1.TerminationFinalizer)
 	})
 	return 0, err

@@ -14,7 +14,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 )
 
 // followReservations deletes the claims of a capacity block that is about to end, and
@@ -60,11 +60,11 @@ func outlivesReservation(claim *karpv1.NodeClaim) bool {
 // demote changes the claim last, since its labels are what brings another attempt.
 func (c *Controller) demote(ctx context.Context, claim *karpv1.NodeClaim) error {
 	for _, node := range c.State.NodesOf(claim) {
-		if _, err := controllers.Patch(ctx, c.Client, node, func(node *corev1.Node) { node.Labels = onDemand(node.Labels) }); err != nil {
+		if _, err := write.Patch(ctx, c.Client, node, func(node *corev1.Node) { node.Labels = onDemand(node.Labels) }); err != nil {
 			return err
 		}
 	}
-	if _, err := controllers.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) { claim.Labels = onDemand(claim.Labels) }); err != nil {
+	if _, err := write.Patch(ctx, c.Client, claim, func(claim *karpv1.NodeClaim) { claim.Labels = onDemand(claim.Labels) }); err != nil {
 		return err
 	}
 	c.Events.Normal(claim, "CapacityReservationEnded",

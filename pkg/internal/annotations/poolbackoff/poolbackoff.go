@@ -12,11 +12,12 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 const (
@@ -118,8 +119,7 @@ func (r Record) coversClaim(claim *karpv1.NodeClaim) bool {
 // back-off: one, once the wait is over and no such node is on trial.
 func (r Record) Allowed(pool string, claims []*karpv1.NodeClaim, now time.Time) int {
 	onTrial := func(claim *karpv1.NodeClaim) bool {
-		undecided := !meta.IsStatusConditionTrue(claim.Status.Conditions, karpv1.ConditionInitialized) ||
-			metav1.HasAnnotation(claim.ObjectMeta, stowage.PlannedPodsAnnotation)
+		undecided := !kube.Reached(claim, karpv1.ConditionInitialized) || annotations.HasPods(claim)
 		return claim.Labels[karpv1.NodePoolLabelKey] == pool && undecided && r.coversClaim(claim) &&
 			!claim.CreationTimestamp.Time.Before(r.Until) && !slices.Contains(r.Claims, claim.Name)
 	}

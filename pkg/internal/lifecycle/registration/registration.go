@@ -1,4 +1,6 @@
-package lifecycle
+// Package registration decides how a Node is tied to its NodeClaim, and when it is
+// ready for pods.
+package registration
 
 import (
 	"fmt"
@@ -12,21 +14,23 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 )
 
-var unregisteredTaint = corev1.Taint{Key: karpv1.UnregisteredTaintKey, Effect: corev1.TaintEffectNoExecute}
+// Taint keeps pods off a node until it has its labels and taints.
+var Taint = corev1.Taint{Key: karpv1.UnregisteredTaintKey, Effect: corev1.TaintEffectNoExecute}
 
-// registered reports whether a node is tied to its claim.
-func registered(node *corev1.Node, claim *karpv1.NodeClaim) bool {
+// Done reports whether a node is tied to its claim.
+func Done(node *corev1.Node, claim *karpv1.NodeClaim) bool {
 	// A node that was registered before may have lost its owner on purpose.
 	tied := controllerutil.ContainsFinalizer(node, karpv1.TerminationFinalizer) || kube.Reached(claim, karpv1.ConditionRegistered)
-	return tied && node.Labels[karpv1.RegisteredLabelKey] == "true" && !kube.HasTaint(node.Spec.Taints, unregisteredTaint)
+	return tied && node.Labels[karpv1.RegisteredLabelKey] == "true" && !kube.HasTaint(node.Spec.Taints, Taint)
 }
 
-// own ties a node to its claim, and lets pods onto it.
-func own(node *corev1.Node, claim *karpv1.NodeClaim) {
+// Own ties a node to its claim, and lets pods onto it.
+func Own(node *corev1.Node, claim *karpv1.NodeClaim) {
 	controllerutil.AddFinalizer(node, karpv1.TerminationFinalizer)
 	if !slices.ContainsFunc(node.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == claim.UID }) {
 		node.OwnerReferences = append(node.OwnerReferences, metav1.OwnerReference{
@@ -34,15 +38,15 @@ func own(node *corev1.Node, claim *karpv1.NodeClaim) {
 			Name: claim.Name, UID: claim.UID, BlockOwnerDeletion: new(true),
 		})
 	}
-	kube.SetTaint(node, unregisteredTaint, false)
+	kube.SetTaint(node, Taint, false)
 }
 
-// adopt gives a node its claim's labels, annotations and taints. That happens
+// Sync gives a node its claim's labels, annotations and taints. That happens
 // once: afterwards they are for users and agents to change.
-func adopt(node *corev1.Node, claim *karpv1.NodeClaim) {
+func Sync(node *corev1.Node, claim *karpv1.NodeClaim) {
 	node.Labels = lo.Assign(node.Labels, claim.Labels, map[string]string{karpv1.RegisteredLabelKey: "true"})
 	node.Annotations = lo.Assign(node.Annotations,
-		lo.OmitBy(claim.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, stowage.Domain+"/") }))
+		lo.OmitBy(claim.Annotations, func(key, _ string) bool { return annotations.Own(key) }))
 	if node.Labels[karpv1.DoNotSyncTaintsLabelKey] == "true" {
 		return
 	}
@@ -51,35 +55,35 @@ func adopt(node *corev1.Node, claim *karpv1.NodeClaim) {
 	}
 }
 
-// obstacle returns what keeps a registered node from being initialised, or "". The
-// message ends with a semicolon and the fix.
-func obstacle(claim *karpv1.NodeClaim, node *corev1.Node) (reason, message string) {
+// Obstacle returns what keeps a registered node from being initialised, with the reason
+// for its claim's condition. The reason is "" if nothing does.
+func Obstacle(claim *karpv1.NodeClaim, node *corev1.Node) (reason string, cause message.Message) {
 	if !kube.Ready(node) {
-		return "NodeNotReady", "the Node is not Ready; check its kubelet and network plugin"
+		return "NodeNotReady", message.Newf("the Node is not Ready").Fixf("check its kubelet and network plugin")
 	}
 	for _, taint := range node.Spec.Taints {
 		switch {
 		case kube.HasTaint(claim.Spec.StartupTaints, taint):
-			return "StartupTaintsExist", fmt.Sprintf("the Node still has the startup taint %s; check the agent that should remove it", taint.ToString())
+			return "StartupTaintsExist", message.Newf("the Node still has the startup taint %s", taint.ToString()).Fixf("check the agent that should remove it")
 		case kube.BootTaint(claim, taint) && !kube.HasTaint(claim.Spec.Taints, taint):
-			return "KnownEphemeralTaintsExist", fmt.Sprintf("the Node still has the taint %s; check the controller that should remove it", taint.ToString())
+			return "KnownEphemeralTaintsExist", message.Newf("the Node still has the taint %s", taint.ToString()).Fixf("check the controller that should remove it")
 		}
 	}
 	requests := claim.Spec.Resources.Requests
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		if requested, allocatable := requests[name], node.Status.Allocatable[name]; !requested.IsZero() && allocatable.IsZero() {
-			return "ResourceNotRegistered", fmt.Sprintf("the Node does not offer %s yet; install or repair its device plugin", name)
+			return "ResourceNotRegistered", message.Newf("the Node does not offer %s yet", name).Fixf("install or repair its device plugin")
 		}
 	}
-	return "", ""
+	return "", message.Message{}
 }
 
 // minCapacityShare is how much of its expected capacity a consistent node has.
 const minCapacityShare = .9
 
-// shortfallOf names the requested resources of which a node has much less than
+// Shortfall names the requested resources of which a node has much less than
 // its claim expected, or returns "".
-func shortfallOf(claim *karpv1.NodeClaim, node *corev1.Node) string {
+func Shortfall(claim *karpv1.NodeClaim, node *corev1.Node) string {
 	var short []string
 	for _, name := range slices.Sorted(maps.Keys(claim.Spec.Resources.Requests)) {
 		requested, expected, found := claim.Spec.Resources.Requests[name], claim.Status.Capacity[name], node.Status.Capacity[name]

@@ -13,7 +13,7 @@ import (
 )
 
 // Each character is an instance, and an x is an unhealthy one.
-var _ = DescribeTable("the brake on failed status checks",
+var _ = DescribeTable("the limit on failed status checks",
 	func(inPool, unclaimed, want string) {
 		var nodes []*corev1.Node
 		var claims []*karpv1.NodeClaim
@@ -26,8 +26,8 @@ var _ = DescribeTable("the brake on failed status checks",
 				claims = append(claims, claim)
 			}
 		}
-		brake := repair.NewBrake(nodes, claims, func(id string) bool { return strings.HasPrefix(id, "x") })
-		Expect(brake.Obstacle("web")).To(Equal(want))
+		_, obstacle := repair.InstanceHealth(nodes, claims, func(id string) bool { return strings.HasPrefix(id, "x") }).Obstacle("web")
+		Expect(obstacle).To(Equal(want))
 	},
 	Entry("lets a lone node go", "x", "", ""),
 	Entry("rounds a fifth up", "xx....", "", ""),

@@ -12,6 +12,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
@@ -24,56 +25,56 @@ const (
 	maxPriorityTolerations = 10
 )
 
-// Guest is a pod that is to tolerate reserved nodes on which it has no place.
-type Guest struct {
+// ExtraToleration is a pod that is to tolerate nominated nodes on which it has no place.
+type ExtraToleration struct {
 	Pod    *corev1.Pod
 	Claims []string
 }
 
-// Guests returns the pods that reservations would otherwise harm, with the claims
-// whose taints they do not tolerate yet. patience is how long the planner may
+// ExtraTolerations returns the pods that nominations would otherwise harm, with the claims
+// whose taints they do not tolerate yet. planWait is how long the planner may
 // take to find a place for an unschedulable pod.
-func Guests(view View, patience time.Duration) []Guest {
-	nodes := lo.Filter(view.Reserved, func(node Node, _ int) bool { return Wanted(node.Claim) })
+func ExtraTolerations(view View, planWait time.Duration) []ExtraToleration {
+	nodes := lo.Filter(view.Nominated, func(node Node, _ int) bool { return Wanted(node.Claim) })
 	if len(nodes) == 0 {
 		return nil
 	}
 	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Claim.Name, b.Claim.Name) })
-	places := lo.KeyBy(view.Waiters, func(w Waiter) string { return kube.PodKey(w.Pod) })
-	lowest := lowestPriorities(nodes, view.Waiters)
+	places := lo.KeyBy(view.Planned, func(w PlannedPod) string { return kube.PodKey(w.Pod) })
+	lowest := lowestPriorities(nodes, view.Planned)
 	groups := map[string]group{}
 
-	var guests []Guest
+	var extras []ExtraToleration
 	for _, pod := range view.Unschedulable {
 		place, planned := places[kube.PodKey(pod)]
-		hosts := outranked(view.Now, pod, place, nodes, lowest, patience)
-		if planned && initialized(place.Claim).passed(StallWait, view.Now) && heldBySpread(pod) {
+		hosts := outranked(view.Now, pod, place, nodes, lowest, planWait)
+		if planned && view.Now.Sub(initialized(place.Claim)) >= StallWait && heldBySpread(pod) {
 			if _, known := groups[place.Class]; !known {
-				groups[place.Class] = groupOf(pod, nodes, view.Waiters)
+				groups[place.Class] = groupOf(pod, nodes, view.Planned)
 			}
 			// A node of the group that never comes must not hold up the others for long.
-			if g := groups[place.Class]; g.ready.passed(StallWait, view.Now) || initialized(place.Claim).passed(BindWait, view.Now) {
+			if g := groups[place.Class]; view.Now.Sub(g.ready) >= StallWait || view.Now.Sub(initialized(place.Claim)) >= BindWait {
 				hosts = append(hosts, g.claims...)
 			}
 		}
 		hosts = lo.Reject(lo.Uniq(hosts), func(claim string, _ int) bool { return kube.Tolerates(&pod.Spec, Taint(claim)) })
 		if len(hosts) > 0 {
-			guests = append(guests, Guest{Pod: pod, Claims: hosts})
+			extras = append(extras, ExtraToleration{Pod: pod, Claims: hosts})
 		}
 	}
-	return guests
+	return extras
 }
 
 // lowestPriorities returns, by claim, the lowest priority that has a place there.
-func lowestPriorities(nodes []Node, waiters []Waiter) map[string]int32 {
+func lowestPriorities(nodes []Node, pending []PlannedPod) map[string]int32 {
 	lowest := map[string]int32{}
 	note := func(claim string, pod *corev1.Pod) {
 		if known, found := lowest[claim]; !found || schedulinghelpers.PodPriority(pod) < known {
 			lowest[claim] = schedulinghelpers.PodPriority(pod)
 		}
 	}
-	for _, waiter := range waiters {
-		note(waiter.Claim.Name, waiter.Pod)
+	for _, planned := range pending {
+		note(planned.Claim.Name, planned.Pod)
 	}
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
@@ -89,12 +90,12 @@ func lowestPriorities(nodes []Node, waiters []Waiter) map[string]int32 {
 // lower priority: any if the planner has found it none, and otherwise those of
 // earlier plans that are ready before its own. Within a plan every pod has a
 // place, so none takes another's.
-func outranked(now time.Time, pod *corev1.Pod, place Waiter, nodes []Node, lowest map[string]int32, patience time.Duration) []string {
+func outranked(now time.Time, pod *corev1.Pod, place PlannedPod, nodes []Node, lowest map[string]int32, planWait time.Duration) []string {
 	rejection := kube.Rejection(pod)
-	if rejection == nil || place.Claim != nil && initialized(place.Claim).reached {
+	if rejection == nil || place.Claim != nil && kube.Reached(place.Claim, karpv1.ConditionInitialized) {
 		return nil
 	}
-	if place.Claim == nil && now.Sub(rejection.LastTransitionTime.Time) < patience {
+	if place.Claim == nil && now.Sub(rejection.LastTransitionTime.Time) < planWait {
 		return nil
 	}
 	room := maxPriorityTolerations - lo.CountBy(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == stowage.ReservedTaintKey })
@@ -104,7 +105,7 @@ func outranked(now time.Time, pod *corev1.Pod, place Waiter, nodes []Node, lowes
 		if len(claims) >= room || !occupied || schedulinghelpers.PodPriority(pod) <= priority || kube.Tolerates(&pod.Spec, Taint(node.Claim.Name)) {
 			continue
 		}
-		earlier := initialized(node.Claim).reached && node.Claim.CreationTimestamp.Before(&pod.CreationTimestamp)
+		earlier := kube.Reached(node.Claim, karpv1.ConditionInitialized) && node.Claim.CreationTimestamp.Before(&pod.CreationTimestamp)
 		if (place.Claim == nil || earlier) && admits(node, pod) && largeEnough(node, pod) {
 			claims = append(claims, node.Claim.Name)
 		}
@@ -137,10 +138,10 @@ func honorsTaints(c corev1.TopologySpreadConstraint) bool {
 // group is where the pods that a spread counts run, or are to run.
 type group struct {
 	claims []string
-	ready  moment
+	ready  time.Time
 }
 
-func groupOf(pod *corev1.Pod, nodes []Node, waiters []Waiter) group {
+func groupOf(pod *corev1.Pod, nodes []Node, pending []PlannedPod) group {
 	var selectors []labels.Selector
 	for _, constraint := range pod.Spec.TopologySpreadConstraints {
 		if selector, err := metav1.LabelSelectorAsSelector(constraint.LabelSelector); err == nil && honorsTaints(constraint) {
@@ -151,12 +152,12 @@ func groupOf(pod *corev1.Pod, nodes []Node, waiters []Waiter) group {
 		return other.Namespace == pod.Namespace &&
 			slices.ContainsFunc(selectors, func(s labels.Selector) bool { return s.Matches(labels.Set(other.Labels)) })
 	}
-	found := group{ready: moment{reached: true}}
+	var found group
 	awaited := map[string]bool{}
-	for _, waiter := range waiters {
-		if isPeer(waiter.Pod) {
-			awaited[waiter.Claim.Name] = true
-			found.ready = found.ready.latest(initialized(waiter.Claim))
+	for _, planned := range pending {
+		if isPeer(planned.Pod) {
+			awaited[planned.Claim.Name] = true
+			found.ready = lo.Latest(found.ready, initialized(planned.Claim))
 		}
 	}
 	for _, node := range nodes {

@@ -52,9 +52,9 @@ func pod(name string) *corev1.Pod {
 	}
 }
 
-func waiter(p *corev1.Pod, node nomination.Node) nomination.Waiter {
+func waiter(p *corev1.Pod, node nomination.Node) nomination.PlannedPod {
 	p.Spec.Tolerations = append(p.Spec.Tolerations, nomination.Toleration(node.Claim.Name))
-	return nomination.Waiter{Pod: p, Class: annotations.Class(p), Claim: node.Claim}
+	return nomination.PlannedPod{Pod: p, Class: annotations.Class(p), Claim: node.Claim}
 }
 
 func daemonSet(tolerations ...corev1.Toleration) *appsv1.DaemonSet {
@@ -70,9 +70,9 @@ type scene struct {
 }
 
 func newScene() *scene {
-	s := &scene{View: nomination.View{Now: now, Reserved: []nomination.Node{initialize(booting("a", nomination.Tainted), time.Second)}}}
-	s.node = &s.Reserved[0]
-	s.Waiters = []nomination.Waiter{waiter(pod("own"), *s.node)}
+	s := &scene{View: nomination.View{Now: now, Nominated: []nomination.Node{initialize(booting("a", nomination.Tainted), time.Second)}}}
+	s.node = &s.Nominated[0]
+	s.Planned = []nomination.PlannedPod{waiter(pod("own"), *s.node)}
 	return s
 }
 
@@ -123,12 +123,12 @@ var _ = DescribeTable("the next stage",
 		}
 	},
 	Entry("keeps the taint while the node's own pod is pending", func(*scene) {}, nomination.Tainted, nil),
-	Entry("opens once no pod waits", func(s *scene) { s.Waiters = nil }, nomination.Open, nomination.Fulfilled),
+	Entry("opens once no pod waits", func(s *scene) { s.Planned = nil }, nomination.Open, nomination.Fulfilled),
 	Entry("keeps the taint for a pod that is planned elsewhere but could land here", func(s *scene) {
-		s.Waiters = []nomination.Waiter{waiter(pod("other"), booting("b", nomination.Tainted))}
+		s.Planned = []nomination.PlannedPod{waiter(pod("other"), booting("b", nomination.Tainted))}
 	}, nomination.Tainted, nil),
 	Entry("opens if the waiting pods select other nodes", func(s *scene) {
-		s.Waiters[0].Pod.Spec.NodeSelector = map[string]string{"pool": "b"}
+		s.Planned[0].Pod.Spec.NodeSelector = map[string]string{"pool": "b"}
 	}, nomination.Open, nomination.Fulfilled),
 	Entry("opens if the waiting pods do not tolerate the pool", func(s *scene) {
 		s.node.Spec.Taints = append(s.node.Spec.Taints, corev1.Taint{Key: "data", Effect: corev1.TaintEffectNoSchedule})
@@ -137,15 +137,15 @@ var _ = DescribeTable("the next stage",
 	Entry("gives up on a pod that does not bind", func(s *scene) { initialize(*s.node, nomination.BindWait) }, nomination.Open, nomination.TimedOut),
 	Entry("counts that time from the last node", func(s *scene) {
 		initialize(*s.node, 2*nomination.BindWait)
-		s.Waiters = append(s.Waiters, waiter(pod("other"), initialize(booting("b", nomination.Tainted), nomination.BindWait-time.Second)))
+		s.Planned = append(s.Planned, waiter(pod("other"), initialize(booting("b", nomination.Tainted), nomination.BindWait-time.Second)))
 	}, nomination.Tainted, nil),
 	Entry("waits for a node that is still booting", func(s *scene) {
 		initialize(*s.node, nomination.ReadyCap-time.Second)
-		s.Waiters = append(s.Waiters, waiter(pod("other"), booting("b", nomination.Tainted)))
+		s.Planned = append(s.Planned, waiter(pod("other"), booting("b", nomination.Tainted)))
 	}, nomination.Tainted, nil),
 	Entry("but not beyond the cap", func(s *scene) {
 		initialize(*s.node, nomination.ReadyCap)
-		s.Waiters = append(s.Waiters, waiter(pod("other"), booting("b", nomination.Tainted)))
+		s.Planned = append(s.Planned, waiter(pod("other"), booting("b", nomination.Tainted)))
 	}, nomination.Open, nomination.TimedOut),
 	Entry("ends on a Ready node that does not initialise", func(s *scene) {
 		s.uninitialize()
@@ -207,7 +207,7 @@ const patience = 15 * time.Second
 
 func hostsOf(view nomination.View, p *corev1.Pod) []string {
 	view.Unschedulable = []*corev1.Pod{p}
-	for _, guest := range nomination.Guests(view, patience) {
+	for _, guest := range nomination.ExtraTolerations(view, patience) {
 		return guest.Claims
 	}
 	return nil
@@ -221,19 +221,19 @@ var _ = DescribeTable("a pod of higher priority",
 		Expect(hostsOf(s.View, urgent)).To(ConsistOf(want))
 	},
 	Entry("may take a place if the planner found it none", func(*scene, *corev1.Pod) {}, "a"),
-	Entry("may preempt a pod that has bound", func(s *scene, _ *corev1.Pod) { s.node.Pods, s.Waiters = []*corev1.Pod{pod("bound")}, nil }, "a"),
+	Entry("may preempt a pod that has bound", func(s *scene, _ *corev1.Pod) { s.node.Pods, s.Planned = []*corev1.Pod{pod("bound")}, nil }, "a"),
 	Entry("first waits for a plan", func(_ *scene, p *corev1.Pod) { p.Status.Conditions[0].LastTransitionTime = ago(patience / 2) }),
-	Entry("takes none of equal priority", func(s *scene, p *corev1.Pod) { s.Waiters[0].Pod.Spec.Priority = p.Spec.Priority }),
+	Entry("takes none of equal priority", func(s *scene, p *corev1.Pod) { s.Planned[0].Pod.Spec.Priority = p.Spec.Priority }),
 	Entry("takes none on a node that it does not select", func(_ *scene, p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"pool": "b"} }),
 	Entry("takes none on a node that is too small", func(_ *scene, p *corev1.Pod) {
 		p.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("5")}}}}
 	}),
 	Entry("keeps to its own place within a plan", func(s *scene, p *corev1.Pod) {
-		s.Waiters = append(s.Waiters, waiter(p, booting("b", nomination.Tainted)))
+		s.Planned = append(s.Planned, waiter(p, booting("b", nomination.Tainted)))
 	}),
 	Entry("may take a place of an earlier plan that is ready first", func(s *scene, p *corev1.Pod) {
 		p.CreationTimestamp = ago(time.Second)
-		s.Waiters = append(s.Waiters, waiter(p, booting("b", nomination.Tainted)))
+		s.Planned = append(s.Planned, waiter(p, booting("b", nomination.Tainted)))
 	}, "a"),
 	Entry("gets a bounded number of tolerations", func(_ *scene, p *corev1.Pod) {
 		for i := range 10 {
@@ -246,17 +246,17 @@ var _ = DescribeTable("a pod whose spread honours taints",
 	func(arrange func(s *scene, p *corev1.Pod), want ...string) {
 		s := newScene()
 		initialize(*s.node, nomination.StallWait)
-		p := s.Waiters[0].Pod
+		p := s.Planned[0].Pod
 		p.Status.Conditions[0].Message = "0/4 nodes are available: 1 node(s) didn't match pod topology spread constraints."
 		p.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
 			WhenUnsatisfiable: corev1.DoNotSchedule, NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
 			LabelSelector: &metav1.LabelSelector{MatchLabels: p.Labels},
 		}}
 		for _, name := range []string{"awaits-peer", "runs-peer", "unrelated"} {
-			s.Reserved = append(s.Reserved, initialize(booting(name, nomination.Tainted), time.Minute))
+			s.Nominated = append(s.Nominated, initialize(booting(name, nomination.Tainted), time.Minute))
 		}
-		s.Waiters = append(s.Waiters, waiter(pod("peer"), s.Reserved[1]))
-		s.Reserved[2].Pods = []*corev1.Pod{pod("bound")}
+		s.Planned = append(s.Planned, waiter(pod("peer"), s.Nominated[1]))
+		s.Nominated[2].Pods = []*corev1.Pod{pod("bound")}
 		arrange(s, p)
 		Expect(hostsOf(s.View, p)).To(ConsistOf(want))
 	},
@@ -265,9 +265,9 @@ var _ = DescribeTable("a pod whose spread honours taints",
 		p.Spec.Tolerations = append(p.Spec.Tolerations, nomination.Toleration("runs-peer"))
 	}, "awaits-peer"),
 	Entry("keeps to its place while the scheduler has no quarrel with the spread", func(_ *scene, p *corev1.Pod) { p.Status.Conditions[0].Message = "untolerated taint" }),
-	Entry("keeps to its place while a peer's node boots", func(s *scene, _ *corev1.Pod) { s.Reserved[1].Claim.Status.Conditions = nil }),
+	Entry("keeps to its place while a peer's node boots", func(s *scene, _ *corev1.Pod) { s.Nominated[1].Claim.Status.Conditions = nil }),
 	Entry("does not wait long for that node", func(s *scene, _ *corev1.Pod) {
-		s.Reserved[1].Claim.Status.Conditions = nil
+		s.Nominated[1].Claim.Status.Conditions = nil
 		initialize(*s.node, nomination.BindWait)
 	}, "awaits-peer", "runs-peer"),
 	Entry("is the only kind that needs this", func(_ *scene, p *corev1.Pod) { p.Spec.TopologySpreadConstraints[0].NodeTaintsPolicy = nil }),
