@@ -54,7 +54,7 @@ var _ = Describe("identical launches", Ordered, ContinueOnFailure, func() {
 		w         *world
 		restarted *aws.Provider
 		class     *awsv1.EC2NodeClass
-		party     []*claimant
+		batch     []*claimant
 		// fleets and instances are the counts before the spec.
 		fleets, instances int
 	)
@@ -74,23 +74,23 @@ var _ = Describe("identical launches", Ordered, ContinueOnFailure, func() {
 	}
 	BeforeEach(func() {
 		w.clock.Step(fleet.SettleTime)
-		party, fleets, instances = claimants(size, "m5.large/"+zoneA, "m5.large/"+zoneB), len(w.Calls("CreateFleet")), len(w.Instances())
+		batch, fleets, instances = claimants(size, "m5.large/"+zoneA, "m5.large/"+zoneB), len(w.Calls("CreateFleet")), len(w.Instances())
 	})
 	started := func() []string {
 		return lo.Map(w.Instances()[instances:], func(i fakeaws.Instance, _ int) string { return i.ProviderID() })
 	}
 	held := func() []string {
-		return lo.Compact(lo.Map(party, func(c *claimant, _ int) string { return c.providerID }))
+		return lo.Compact(lo.Map(batch, func(c *claimant, _ int) string { return c.providerID }))
 	}
 	expectOneEach := func(errs []error) {
 		GinkgoHelper()
 		Expect(errs).To(HaveEach(Succeed()))
-		Expect(started()).To(And(HaveLen(len(party)), ConsistOf(held())))
+		Expect(started()).To(And(HaveLen(len(batch)), ConsistOf(held())))
 	}
 	loseAnswer := func() {
 		GinkgoHelper()
 		w.LoseResponses("CreateFleet", 1)
-		Expect(launchAll(w.provider, party)).To(HaveEach(beUnknown()))
+		Expect(launchAll(w.provider, batch)).To(HaveEach(beUnknown()))
 		w.clock.Step(time.Second)
 	}
 	// limitRoom leaves room for that many instances.
@@ -98,59 +98,59 @@ var _ = Describe("identical launches", Ordered, ContinueOnFailure, func() {
 		id := w.AddSubnet(fakeaws.Subnet{Zone: zoneA, Addresses: room})
 		narrow := class.DeepCopy()
 		narrow.Status.Subnets = []awsv1.Subnet{{ID: id, Zone: zoneA}}
-		for _, c := range party {
+		for _, c := range batch {
 			c.request.Class = narrow
 		}
 	}
 
 	It("share one request, and others get their own", func() {
-		party = append(party, claimants(3, "m5.large/"+zoneC)...)
+		batch = append(batch, claimants(3, "m5.large/"+zoneC)...)
 		alone := claimants(1, "c5.large/"+zoneC)[0]
 		token := alone.request.Token
-		party = append(party, alone)
-		expectOneEach(launchAll(w.provider, party))
+		batch = append(batch, alone)
+		expectOneEach(launchAll(w.provider, batch))
 		Expect(w.Calls("CreateFleet")).To(HaveLen(fleets + 3))
 		Expect(w.instancesOf(alone.request)).To(ConsistOf(HaveField("ClientToken", token)))
 		Expect(held()[size:]).To(HaveEach(ContainSubstring(zoneC)))
 
 		w.clock.Step(lag)
-		instance := lo.Must(w.provider.Get(ctx, party[0].providerID))
+		instance := lo.Must(w.provider.Get(ctx, batch[0].providerID))
 		Expect(instance.SharedToken).NotTo(BeEmpty())
-		Expect(party[0].request.Token).To(HavePrefix(instance.SharedToken))
+		Expect(batch[0].request.Token).To(HavePrefix(instance.SharedToken))
 	})
 
 	It("are repeated as one when the answer is lost", func() {
 		loseAnswer()
-		expectOneEach(launchAll(w.provider, party))
+		expectOneEach(launchAll(w.provider, batch))
 		Expect(w.Calls("CreateFleet")).To(HaveLen(fleets + 2))
 	})
 
 	It("stay unknown when the repeat is refused", func() {
 		loseAnswer()
 		w.FailCalls("CreateFleet", 1, throttled)
-		Expect(launchAll(w.provider, party)).To(HaveEach(beUnknown()))
+		Expect(launchAll(w.provider, batch)).To(HaveEach(beUnknown()))
 		w.clock.Step(lag)
-		expectOneEach(launchAll(w.provider, party))
+		expectOneEach(launchAll(w.provider, batch))
 	})
 
 	It("are found by a new process, which gives each claim the instance that the old one did", func() {
-		expectOneEach(launchAll(w.provider, party))
+		expectOneEach(launchAll(w.provider, batch))
 		before := held()
-		Expect(launchAll(restarted, party)).To(HaveEach(beUnknown()))
+		Expect(launchAll(restarted, batch)).To(HaveEach(beUnknown()))
 		w.clock.Step(lag)
 		w.LimitPageSize(2)
 		DeferCleanup(w.LimitPageSize, 0)
 		w.FailCalls("DescribeInstances", 1, broken)
-		Expect(launchAll(restarted, party)).To(HaveEach(beUnknown()))
+		Expect(launchAll(restarted, batch)).To(HaveEach(beUnknown()))
 		w.clock.Step(time.Second)
-		expectOneEach(launchAll(restarted, party))
+		expectOneEach(launchAll(restarted, batch))
 		Expect(held()).To(Equal(before))
 		Expect(w.Calls("CreateFleet")).To(HaveLen(fleets + 1))
 	})
 
 	It("fail only for the claims that EC2 had no room for", func() {
 		limitRoom(4)
-		Expect(lo.Compact(launchAll(w.provider, party))).To(And(HaveLen(2), HaveEach(failWith(cloud.NoCapacity, "InsufficientFreeAddressesInSubnet"))))
+		Expect(lo.Compact(launchAll(w.provider, batch))).To(And(HaveLen(2), HaveEach(failWith(cloud.NoCapacity, "InsufficientFreeAddressesInSubnet"))))
 		Expect(started()).To(And(HaveLen(4), ConsistOf(held())))
 	})
 
@@ -158,35 +158,35 @@ var _ = Describe("identical launches", Ordered, ContinueOnFailure, func() {
 		limitRoom(4)
 		loseAnswer()
 		w.clock.Step(lag)
-		Expect(launchAll(restarted, party)).To(HaveEach(beUnknown()))
+		Expect(launchAll(restarted, batch)).To(HaveEach(beUnknown()))
 		w.clock.Step(fleet.SettleTime)
-		Expect(lo.Compact(launchAll(restarted, party))).To(And(HaveLen(2), HaveEach(failWith(cloud.Transient, "NotLaunched"))))
+		Expect(lo.Compact(launchAll(restarted, batch))).To(And(HaveLen(2), HaveEach(failWith(cloud.Transient, "NotLaunched"))))
 		Expect(started()).To(And(HaveLen(4), ConsistOf(held())))
 	})
 
 	It("give no claim another's instance once EC2 has forgotten one of them", func() {
-		expectOneEach(launchAll(w.provider, party))
+		expectOneEach(launchAll(w.provider, batch))
 		w.Vanish(w.Instances()[instances].ID)
 		w.clock.Step(time.Hour)
-		Expect(launchAll(restarted, party)).To(HaveEach(beUnknown()))
+		Expect(launchAll(restarted, batch)).To(HaveEach(beUnknown()))
 		w.clock.Step(fleet.SettleTime)
-		Expect(launchAll(restarted, party)).To(HaveEach(failWith(cloud.Transient, "NotLaunched")))
+		Expect(launchAll(restarted, batch)).To(HaveEach(failWith(cloud.Transient, "NotLaunched")))
 	})
 
 	It("are never sent, by any process, unless every claim has recorded its part", func() {
-		party[2].request.Record = func(context.Context, string) error { return errors.New("the API server is away") }
-		Expect(launchAll(w.provider, party)).To(HaveEach(failWith(cloud.Transient, "LaunchNotRecorded")))
-		Expect(launchAll(restarted, party[:2])).To(HaveEach(beUnknown()))
+		batch[2].request.Record = func(context.Context, string) error { return errors.New("the API server is away") }
+		Expect(launchAll(w.provider, batch)).To(HaveEach(failWith(cloud.Transient, "LaunchNotRecorded")))
+		Expect(launchAll(restarted, batch[:2])).To(HaveEach(beUnknown()))
 		w.clock.Step(fleet.SettleTime)
-		Expect(launchAll(restarted, party[:2])).To(HaveEach(failWith(cloud.Transient, "NotLaunched")))
+		Expect(launchAll(restarted, batch[:2])).To(HaveEach(failWith(cloud.Transient, "NotLaunched")))
 		Expect(w.Calls("CreateFleet")).To(HaveLen(fleets))
 	})
 
 	It("are not sent again once one claim has been told that they failed", func() {
 		w.FailCalls("CreateFleet", 1, broken)
-		Expect(launchAll(w.provider, party)).To(HaveEach(beUnknown()))
+		Expect(launchAll(w.provider, batch)).To(HaveEach(beUnknown()))
 		w.clock.Step(fleet.SettleTime)
-		for _, some := range [][]*claimant{party[:1], party[1:]} {
+		for _, some := range [][]*claimant{batch[:1], batch[1:]} {
 			Expect(launchAll(w.provider, some)).To(HaveEach(failWith(cloud.Transient, "NotLaunched")))
 			w.clock.Step(time.Second)
 		}

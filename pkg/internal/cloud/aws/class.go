@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,44 +12,35 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/fleet"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/profiles"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
-
-// problem is a definite answer that a condition is false, unlike an error, which
-// leaves that open.
-type problem struct{ reason, message string }
-
-func (p *problem) Error() string { return p.message }
-
-// remark is something to know about a condition that is true.
-type remark problem
-
-func (r *remark) Error() string { return r.message }
 
 // Preview implements cloud.Provider.
 func (p *Provider) Preview(ctx context.Context, class model.NodeClass) (model.NodeClass, error) {
 	own := classes.EC2(class).DeepCopy()
 	err := p.ResolveClass(ctx, own)
-	classes.Summarize(own, p.clock.Now())
+	classes.Summarize(own, p.Clock.Now())
 	return own, err
 }
 
 // ResolveClass implements ec2nodeclass.Resolver.
 func (p *Provider) ResolveClass(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	return errors.Join(
-		p.record(class, awsv1.ConditionSubnetsReady, p.resolveSubnets(ctx, class)),
-		p.record(class, awsv1.ConditionSecurityGroupsReady, p.resolveSecurityGroups(ctx, class)),
-		p.record(class, awsv1.ConditionAMIsReady, p.resolveImages(ctx, class)),
+		p.record(class, awsv1.ConditionSubnetsReady, p.network.ResolveSubnets(ctx, class)),
+		p.record(class, awsv1.ConditionSecurityGroupsReady, p.network.ResolveSecurityGroups(ctx, class)),
+		p.record(class, awsv1.ConditionAMIsReady, p.images.Resolve(ctx, class)),
 		p.record(class, awsv1.ConditionInstanceProfileReady, p.resolveProfile(ctx, class)),
-		p.record(class, awsv1.ConditionPlacementGroupReady, p.resolvePlacementGroup(ctx, class)),
-		p.record(class, awsv1.ConditionCapacityReservationsReady, p.resolveReservations(ctx, class)),
+		p.record(class, awsv1.ConditionPlacementGroupReady, p.Groups.Resolve(ctx, class)),
+		p.record(class, awsv1.ConditionCapacityReservationsReady, p.Reservations.Resolve(ctx, class)),
 		p.record(class, awsv1.ConditionValidationSucceeded, p.validate(ctx, class)),
 		p.reportIgnored(class),
 	)
@@ -60,20 +52,17 @@ func (p *Provider) ResolveClass(ctx context.Context, class *awsv1.EC2NodeClass) 
 func (p *Provider) record(class *awsv1.EC2NodeClass, conditionType string, outcome error) error {
 	condition := metav1.Condition{
 		Type: conditionType, Status: metav1.ConditionTrue, Reason: conditionType,
-		ObservedGeneration: class.Generation, LastTransitionTime: metav1.NewTime(p.clock.Now()),
+		ObservedGeneration: class.Generation, LastTransitionTime: metav1.NewTime(p.Clock.Now()),
 	}
-	if found, ok := errors.AsType[*problem](outcome); ok {
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, found.reason, found.message
-		outcome = nil
-	} else if found, ok := errors.AsType[*remark](outcome); ok {
-		condition.Reason, condition.Message, outcome = found.reason, found.message, nil
+	if problem, ok := errors.AsType[*nodeclass.Problem](outcome); ok {
+		condition.Status = lo.Ternary(problem.Harmless, metav1.ConditionTrue, metav1.ConditionFalse)
+		condition.Reason, condition.Message, outcome = problem.Reason, problem.Message, nil
 	} else if outcome != nil {
-		previous := meta.FindStatusCondition(class.Status.Conditions, conditionType)
-		if previous != nil && previous.Status == metav1.ConditionTrue && previous.ObservedGeneration == class.Generation {
+		if conditions.Current(class, class.Status.Conditions, conditionType).Status == metav1.ConditionTrue {
 			return outcome
 		}
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, "LookupFailed", apierror.Summary(outcome)
-		if apierror.Denied(apierror.Code(outcome)) {
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, "LookupFailed", awsapi.Summary(outcome)
+		if awsapi.Denied(awsapi.Code(outcome)) {
 			condition.Status, condition.Reason = metav1.ConditionFalse, "Unauthorized"
 		}
 	}
@@ -83,15 +72,12 @@ func (p *Provider) record(class *awsv1.EC2NodeClass, conditionType string, outco
 
 func (p *Provider) resolveProfile(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	if err := tags.Validate(class); err != nil && class.Spec.Role != "" {
-		return &problem{"InvalidSpec", err.Error()}
+		return nodeclass.Failed("InvalidSpec", err.Error())
 	}
 	if p.options.ReadOnly {
 		return nil
 	}
 	name, err := p.profiles.Ensure(ctx, class)
-	if errors.Is(err, profiles.ErrUnusable) {
-		return &problem{"InstanceProfileUnusable", err.Error()}
-	}
 	if err != nil {
 		return err
 	}
@@ -103,7 +89,7 @@ func (p *Provider) resolveProfile(ctx context.Context, class *awsv1.EC2NodeClass
 }
 
 func (p *Provider) profilesInUse(ctx context.Context) ([]string, error) {
-	all, err := p.instances.List(ctx)
+	all, err := p.Instances.List(ctx)
 	return lo.Map(all, func(i *instances.Instance, _ int) string { return i.Profile }), err
 }
 
@@ -111,33 +97,39 @@ func (p *Provider) profilesInUse(ctx context.Context) ([]string, error) {
 // pool that adds enough of those to pass the size limit fails at its launch.
 func (p *Provider) validate(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	if err := fleet.Validate(class); err != nil {
-		return &problem{"InvalidSpec", err.Error()}
+		return nodeclass.Failed("InvalidSpec", err.Error())
 	}
-	info, err := p.cluster.Info(ctx)
+	info, err := p.Cluster.Info(ctx)
 	if err != nil {
 		return err
 	}
 	if _, err := userdata.Render(class, info, userdata.NodeOf(&karpv1.NodeClaim{}, karpv1.CapacityTypeOnDemand)); err != nil {
-		return &problem{"InvalidUserData", err.Error()}
+		return nodeclass.Failed("InvalidUserData", err.Error())
 	}
 	// A class that lacks one of these is not ready anyway, and says why.
 	needs := []string{
 		awsv1.ConditionSubnetsReady, awsv1.ConditionSecurityGroupsReady, awsv1.ConditionAMIsReady,
 		awsv1.ConditionInstanceProfileReady, awsv1.ConditionPlacementGroupReady,
 	}
-	if p.options.DisableDryRun || len(class.Status.Subnets) == 0 || len(class.Status.AMIs) == 0 ||
+	if p.options.DisableDryRun || p.options.ReadOnly || len(class.Status.Subnets) == 0 || len(class.Status.AMIs) == 0 ||
 		!lo.EveryBy(needs, func(need string) bool { return meta.IsStatusConditionTrue(class.Status.Conditions, need) }) {
 		return nil
 	}
-	err = p.launcher.DryRun(ctx, class)
-	if rejected, ok := errors.AsType[*fleet.Rejection](err); ok {
-		return &problem{rejected.Reason, rejected.Message}
+	return p.launcher.DryRun(ctx, class)
+}
+
+// reportIgnored keeps a false condition on a class for as long as it has settings
+// that its family cannot apply. Such a class still launches nodes.
+func (p *Provider) reportIgnored(class *awsv1.EC2NodeClass) error {
+	if faults := nodeclass.Ignored(class); len(faults) > 0 {
+		return p.record(class, stowage.ConditionFullyHonored, nodeclass.Failed("SettingsNotActedOn", strings.Join(faults, ". ")))
 	}
-	return err
+	meta.RemoveStatusCondition(&class.Status.Conditions, stowage.ConditionFullyHonored)
+	return nil
 }
 
 // ReleaseClass implements ec2nodeclass.Resolver.
 func (p *Provider) ReleaseClass(ctx context.Context, class *awsv1.EC2NodeClass) error {
-	p.classes.Forget(class.Name)
-	return errors.Join(p.templates.DeleteClass(ctx, class.Name), p.profiles.Release(ctx, class))
+	p.Classes.Forget(class.Name)
+	return errors.Join(p.Templates.DeleteClass(ctx, class.Name), p.profiles.Release(ctx, class))
 }

@@ -13,18 +13,23 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"k8s.io/utils/clock"
+
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 )
 
 // requestTimeout ends an attempt on a connection that has gone silent.
 const requestTimeout = time.Minute
 
-func loadConfig(ctx context.Context) (sdk.Config, error) {
+// connect uses the SDK's default region, credentials and endpoints. It calls no API.
+func connect(ctx context.Context, options Options) (*awsapi.Account, error) {
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(requestTimeout)))
 	if err != nil {
-		return cfg, fmt.Errorf("loading the AWS configuration: %w", err)
+		return nil, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
 	if cfg.Region == "" {
-		return cfg, errors.New("the AWS region is not set; set AWS_REGION")
+		return nil, errors.New("the AWS region is not set; set AWS_REGION")
 	}
 	// The SDK's budget of retries runs out in a large scale-up, after which calls
 	// would fail at their first throttled attempt.
@@ -34,7 +39,15 @@ func loadConfig(ctx context.Context) (sdk.Config, error) {
 		}
 	}
 	cfg.HTTPClient = plainBodyClient{cfg.HTTPClient}
-	return cfg, nil
+	cfg.APIOptions = append(cfg.APIOptions, measure)
+	if options.ReadOnly {
+		cfg.APIOptions = append(cfg.APIOptions, refuseWrites)
+	}
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+	client := ec2.NewFromConfig(cfg, ec2.WithAPIOptions(pace(options.Clock)))
+	return &awsapi.Account{Config: cfg, EC2: client, Clock: options.Clock, ClusterName: options.ClusterName, IsolatedVPC: options.IsolatedVPC}, nil
 }
 
 // plainBodyClient hides the WriteTo method of a request's body. The SDK closes the

@@ -4,9 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/time/rate"
 	"k8s.io/utils/clock"
@@ -33,45 +31,25 @@ func defaultBucket(action string) (burst, perSecond float64) {
 	}
 }
 
-// pacer delays each attempt at an EC2 call until its bucket has a token.
-type pacer struct {
-	clock clock.PassiveClock
-
-	mu      sync.Mutex
-	buckets map[string]*rate.Limiter
-}
-
-// paced returns the option that gives a client a pacer of its own.
-func paced(clock clock.PassiveClock) func(*ec2.Options) {
-	p := &pacer{clock: clock, buckets: map[string]*rate.Limiter{}}
-	return func(options *ec2.Options) {
-		options.APIOptions = append(options.APIOptions, func(stack *middleware.Stack) error {
-			return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("Pace", p.wait), "Signing", middleware.Before)
-		})
-	}
-}
-
-func (p *pacer) wait(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
-	turn, delay := p.reserve(middleware.GetOperationName(ctx))
-	if delay > 0 {
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			turn.CancelAt(p.clock.Now())
-			return middleware.FinalizeOutput{}, middleware.Metadata{}, ctx.Err()
-		}
-	}
-	return next.HandleFinalize(ctx, in)
-}
-
-func (p *pacer) reserve(action string) (*rate.Reservation, time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.buckets[action] == nil {
+// pace returns middleware that delays each attempt at an EC2 call until the bucket
+// of its action has a token.
+func pace(clock clock.Clock) func(*middleware.Stack) error {
+	var buckets sync.Map
+	wait := func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+		action, now := middleware.GetOperationName(ctx), clock.Now()
 		burst, perSecond := defaultBucket(action)
-		p.buckets[action] = rate.NewLimiter(rate.Limit(accountShare*perSecond), int(accountShare*burst))
+		bucket, _ := buckets.LoadOrStore(action, rate.NewLimiter(rate.Limit(accountShare*perSecond), int(accountShare*burst)))
+		if turn := bucket.(*rate.Limiter).ReserveN(now, 1); turn.DelayFrom(now) > 0 {
+			select {
+			case <-clock.After(turn.DelayFrom(now)):
+			case <-ctx.Done():
+				turn.CancelAt(clock.Now())
+				return middleware.FinalizeOutput{}, middleware.Metadata{}, ctx.Err()
+			}
+		}
+		return next.HandleFinalize(ctx, in)
 	}
-	now := p.clock.Now()
-	turn := p.buckets[action].ReserveN(now, 1)
-	return turn, turn.DelayFrom(now)
+	return func(stack *middleware.Stack) error {
+		return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("Pace", wait), "Signing", middleware.Before)
+	}
 }

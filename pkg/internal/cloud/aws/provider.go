@@ -4,14 +4,12 @@ package aws
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"net"
+	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
-	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/samber/lo"
 	"k8s.io/utils/clock"
@@ -19,19 +17,15 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/fleet"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/images"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/network"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/prices"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/profiles"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
@@ -72,24 +66,14 @@ type Options struct {
 // Provider launches a cluster's nodes on EC2.
 type Provider struct {
 	classes.Kind
+	fleet.Parts
 
-	options     Options
-	config      aws.Config
-	unavailable *unavailable.Ledger
-	clock       clock.Clock
-	ec2         *ec2.Client
-	cluster     *cluster.Describer
-	images      images.Finder
-	profiles    *profiles.Manager
-	market      *instancetypes.Market
-	classes     *instancetypes.Classes
-	templates   *templates.Store
-	instances   *instances.Client
-	groups      *placement.Groups
-	launcher    *fleet.Launcher
-	// reservations is nil if they are turned off.
-	reservations *reservations.Book
-	addresses    network.Addresses
+	options  Options
+	network  *lookup.Network
+	images   lookup.Images
+	profiles *profiles.Manager
+	catalog  *instancetypes.Catalog
+	launcher *fleet.Launcher
 }
 
 var _ cloud.Provider = (*Provider)(nil)
@@ -100,47 +84,34 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	if options.ClusterName == "" {
 		return nil, errors.New("the cluster's name is not set; set CLUSTER_NAME")
 	}
-	if options.Clock == nil {
-		options.Clock = clock.RealClock{}
-	}
-	cfg, err := loadConfig(ctx)
+	account, err := connect(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	cfg.APIOptions = append(cfg.APIOptions, measure)
-	if options.ReadOnly {
-		cfg.APIOptions, options.DisableDryRun = append(cfg.APIOptions, refuseWrites), true
+	given := userdata.Cluster{Name: options.ClusterName, Endpoint: options.ClusterEndpoint, CABundle: options.ClusterCABundle}
+	if strings.Contains(given.CABundle, "-----BEGIN") {
+		given.CABundle = base64.StdEncoding.EncodeToString([]byte(given.CABundle))
 	}
-	given := cluster.Info{Name: options.ClusterName, Endpoint: options.ClusterEndpoint, CABundle: options.ClusterCABundle}
 	if len(options.ClusterDNS) > 0 {
 		given.DNS = options.ClusterDNS.String()
 	}
 
-	client, ledger := ec2.NewFromConfig(cfg, paced(options.Clock)), unavailable.NewLedger(options.Clock)
-	p := &Provider{
-		options:     options,
-		config:      cfg,
-		unavailable: ledger,
-		clock:       options.Clock,
-		ec2:         client,
-		cluster:     cluster.New(eks.NewFromConfig(cfg), options.Clock, given),
-		images:      images.Finder{EC2: client, SSM: ssm.NewFromConfig(cfg), Clock: options.Clock},
-		profiles:    profiles.New(iam.NewFromConfig(cfg), options.Clock, options.ClusterName, cfg.Region, options.IsolatedVPC),
-		market:      instancetypes.NewMarket(client, prices.NewSource(cfg, client, options.Clock, options.IsolatedVPC), cfg.Region),
-		templates:   templates.NewStore(client, options.Clock, options.ClusterName),
-		instances:   instances.New(client, options.ClusterName),
-		groups:      placement.NewGroups(client, options.Clock),
+	p := &Provider{options: options, network: lookup.NewNetwork(account), profiles: profiles.New(account), catalog: &instancetypes.Catalog{Account: account}}
+	p.Parts = fleet.Parts{
+		Account:     account,
+		Cluster:     &lookup.Cluster{Account: account, Given: given},
+		Groups:      lookup.NewPlacementGroups(account),
+		Templates:   templates.NewStore(account),
+		Instances:   instances.New(account),
+		Unavailable: unavailable.NewCache(account.Clock),
 	}
-	if options.ReservedCapacity {
-		p.reservations = reservations.NewBook(client, options.Clock)
+	p.images = lookup.Images{Cluster: p.Cluster, SSM: ssm.NewFromConfig(account.Config)}
+	p.Reservations = &lookup.Reservations{Account: account, Groups: p.Groups, Enabled: options.ReservedCapacity}
+	p.Classes = &instancetypes.Classes{
+		Catalog: p.catalog, Unavailable: p.Unavailable, Reservations: p.Reservations, Groups: p.Groups,
+		Options: nodeclass.Options{VMMemoryOverheadPercent: options.VMMemoryOverheadPercent, ReservedENIs: options.ReservedENIs},
 	}
-	p.classes = instancetypes.NewClasses(p.market, ledger, p.reservations, p.groups, nodeclass.Options{
-		VMMemoryOverheadPercent: options.VMMemoryOverheadPercent, ReservedENIs: options.ReservedENIs,
-	})
-	p.launcher = fleet.NewLauncher(fleet.Parts{
-		EC2: client, Clock: p.clock, Cluster: p.cluster, Classes: p.classes, Templates: p.templates, Instances: p.instances, Unavailable: ledger,
-		Groups: p.groups, Reservations: p.reservations,
-	})
+	p.launcher = fleet.NewLauncher(p.Parts)
 	return p, nil
 }
 
@@ -152,21 +123,21 @@ func (p *Provider) Start(ctx context.Context) error {
 			log.FromContext(ctx).Error(err, message)
 		}
 	}
-	_, err := p.market.Region(ctx)
+	_, err := p.catalog.Region(ctx)
 	report(err, "Could not read the instance types")
-	refreshed := p.clock.Now()
+	refreshed := p.Clock.Now()
 	for {
 		if !p.options.ReadOnly {
-			report(p.templates.DeleteIdle(ctx), "Could not delete idle launch templates")
+			report(p.Templates.DeleteIdle(ctx), "Could not delete idle launch templates")
 		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-p.clock.After(upkeepInterval):
+		case <-p.Clock.After(upkeepInterval):
 		}
-		if !p.market.Complete() || p.clock.Since(refreshed) >= catalogMaxAge {
-			report(p.market.Refresh(ctx), "Could not refresh all instance types and prices")
-			refreshed = p.clock.Now()
+		if !p.catalog.Complete() || p.Clock.Since(refreshed) >= catalogMaxAge {
+			report(p.catalog.Refresh(ctx), "Could not refresh all instance types and prices")
+			refreshed = p.Clock.Now()
 		}
 	}
 }
@@ -174,7 +145,18 @@ func (p *Provider) Start(ctx context.Context) error {
 // InstanceTypes implements cloud.Provider. The result is sorted by name and must
 // not be changed. It is the same slice for as long as nothing in it changes.
 func (p *Provider) InstanceTypes(ctx context.Context, class model.NodeClass) ([]*catalog.InstanceType, error) {
-	return p.classes.InstanceTypes(ctx, classes.EC2(class))
+	return p.Classes.InstanceTypes(ctx, classes.EC2(class))
+}
+
+// Subnets implements cloud.Provider. A subnet that EC2 has just called full has no free address.
+func (p *Provider) Subnets(class model.NodeClass) []catalog.Subnet {
+	counts, view := p.network.Counts(classes.EC2(class).Status.Subnets), p.Unavailable.View()
+	for i := range counts {
+		if view.SubnetFull(counts[i].ID) {
+			counts[i].Free = 0
+		}
+	}
+	return counts
 }
 
 // Launch implements cloud.Provider.
@@ -184,7 +166,7 @@ func (p *Provider) Launch(ctx context.Context, request cloud.LaunchRequest) (*cl
 
 // Get implements cloud.Provider.
 func (p *Provider) Get(ctx context.Context, providerID string) (*cloud.Instance, error) {
-	instance, err := p.instances.Get(ctx, providerID)
+	instance, err := p.Instances.Get(ctx, providerID)
 	if err != nil {
 		return nil, err
 	}
@@ -193,13 +175,13 @@ func (p *Provider) Get(ctx context.Context, providerID string) (*cloud.Instance,
 
 // List implements cloud.Provider.
 func (p *Provider) List(ctx context.Context) ([]*cloud.Instance, error) {
-	all, err := p.instances.List(ctx)
+	all, err := p.Instances.List(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return lo.Map(all, func(i *instances.Instance, _ int) *cloud.Instance {
-		i.Unpriced = p.market.Unpriced(i.InstanceType, i.Zone, i.CapacityType)
-		if p.reservations.Ended(i.ReservationID) { // The instance can be slower to show that.
+		i.Unpriced = p.catalog.Unpriced(i.InstanceType, i.Zone, i.CapacityType)
+		if p.Reservations.Ended(i.ReservationID) { // The instance can be slower to show that.
 			i.ReservationID = ""
 		}
 		return &i.Instance
@@ -208,10 +190,10 @@ func (p *Provider) List(ctx context.Context) ([]*cloud.Instance, error) {
 
 // Terminate implements cloud.Provider.
 func (p *Provider) Terminate(ctx context.Context, providerID string) error {
-	return p.instances.Terminate(ctx, providerID)
+	return p.Instances.Terminate(ctx, providerID)
 }
 
 // TagRegistered implements cloud.Provider.
 func (p *Provider) TagRegistered(ctx context.Context, providerID, nodeName, claimName string) error {
-	return p.instances.TagRegistered(ctx, providerID, nodeName, claimName)
+	return p.Instances.TagRegistered(ctx, providerID, nodeName, claimName)
 }

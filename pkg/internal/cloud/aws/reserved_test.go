@@ -12,7 +12,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
@@ -91,7 +91,7 @@ var _ = Describe("special capacity", Ordered, ContinueOnFailure, func() {
 			first := w.launch(request(class))
 			Expect(first.ReservationID).To(Equal(id))
 			w.clock.Step(time.Minute)
-			w.DelayVisibility(reservations.CountLag)
+			w.DelayVisibility(lookup.CountLag)
 			DeferCleanup(w.DelayVisibility, time.Duration(0))
 			w.launch(request(class))
 			Expect(room(class)).To(Equal(1))
@@ -99,7 +99,7 @@ var _ = Describe("special capacity", Ordered, ContinueOnFailure, func() {
 			Expect(room(class)).To(Equal(1))
 
 			Expect(w.provider.Terminate(ctx, first.ProviderID())).To(Succeed())
-			w.clock.Step(reservations.CountLag)
+			w.clock.Step(lookup.CountLag)
 			Expect(w.provider.ResolveClass(ctx, class)).To(Succeed())
 			Expect(room(class)).To(Equal(2))
 		})

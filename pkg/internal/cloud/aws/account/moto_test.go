@@ -24,7 +24,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
@@ -172,6 +172,6 @@ var _ = Describe("against moto", Label("moto"), Ordered, func() {
 		Expect(provider.ReleaseClass(ctx, class)).To(Succeed())
 		Expect(must(client.DescribeLaunchTemplates(ctx, nil)).LaunchTemplates).To(BeEmpty())
 		_, err := iam.NewFromConfig(sdkConfig(ctx)).GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &class.Status.InstanceProfile})
-		Expect(apierror.Code(err)).To(Equal("NoSuchEntity"))
+		Expect(awsapi.Code(err)).To(Equal("NoSuchEntity"))
 	})
 })

@@ -29,68 +29,68 @@ type outcome struct {
 }
 
 // read takes in a fleet's answer, which holds for every request with its token.
-func (l *Launcher) read(o *order, out *ec2.CreateFleetOutput) outcome {
+func (l *Launcher) read(fr *fleetRequest, out *ec2.CreateFleetOutput) outcome {
 	var started []*instances.Instance
 	for _, launched := range out.Instances {
-		override := overrideOf(launched.LaunchTemplateAndOverrides)
-		override.InstanceType = cmp.Or(launched.InstanceType, override.InstanceType)
-		override.AvailabilityZone = cmp.Or(launched.AvailabilityZone, override.AvailabilityZone)
-		matches := o.matching(override)
+		echo := echoOf(launched.LaunchTemplateAndOverrides)
+		echo.InstanceType = cmp.Or(launched.InstanceType, echo.InstanceType)
+		echo.AvailabilityZone = cmp.Or(launched.AvailabilityZone, echo.AvailabilityZone)
+		matches := fr.matching(echo)
 		for _, id := range launched.InstanceIds {
 			if len(matches) != 1 {
 				return outcome{unknown: errors.New("EC2 started an instance without saying which offering it is of, and does not list it yet")}
 			}
-			started = append(started, l.instanceOf(o, matches[0], id))
+			started = append(started, l.instanceOf(fr, matches[0], id))
 		}
 	}
 	slices.SortFunc(started, func(a, b *instances.Instance) int {
 		return strings.Compare(path.Base(a.ProviderID), path.Base(b.ProviderID))
 	})
 	for _, instance := range started {
-		l.Groups.Launched(o.placementGroup, instance.Zone)
+		l.Groups.Launched(fr.placementGroup, instance.Zone)
 		if instance.ReservationID != "" {
 			l.Reservations.Take(instance.ReservationID)
 		}
 	}
 
 	refusals := lo.Map(out.Errors, func(e types.CreateFleetError, _ int) refusal {
-		return refusal{aws.ToString(e.ErrorCode), aws.ToString(e.ErrorMessage), overrideOf(e.LaunchTemplateAndOverrides)}
+		return refusal{aws.ToString(e.ErrorCode), aws.ToString(e.ErrorMessage), echoOf(e.LaunchTemplateAndOverrides)}
 	})
-	if len(started) < o.size {
-		return outcome{answered: true, instances: started, failure: l.react(o, refusals)}
+	if len(started) < fr.size {
+		return outcome{answered: true, instances: started, failure: l.failureAfter(fr, refusals)}
 	}
 	for _, refused := range refusals {
-		if refused.override.InstanceType != "" { // Otherwise it would cover what has just worked.
-			l.remember(o, refused)
+		if refused.echo.InstanceType != "" { // Otherwise it would cover what has just worked.
+			l.remember(fr, refused)
 		}
 	}
 	return outcome{answered: true, instances: started}
 }
 
-func (l *Launcher) instanceOf(o *order, chosen option, id string) *instances.Instance {
+func (l *Launcher) instanceOf(fr *fleetRequest, chosen override, id string) *instances.Instance {
 	return &instances.Instance{
-		InstanceType: chosen.instanceType, Zone: chosen.zone, CapacityType: o.capacityType,
-		Tenancy: o.placement.Tenancy, Partition: o.placement.Partition,
+		InstanceType: chosen.instanceType, Zone: chosen.zone, CapacityType: fr.capacityType,
+		Tenancy: fr.placement.Tenancy, Partition: fr.placement.Partition,
 		Instance: cloud.Instance{
 			ProviderID:    instances.ProviderID(chosen.zone, id),
 			ImageID:       chosen.image,
 			SubnetID:      chosen.subnet,
 			LaunchedAt:    l.Clock.Now(),
-			ClaimName:     o.claimName,
-			SharedToken:   o.identity[tags.Launch],
+			ClaimName:     fr.claimName,
+			SharedToken:   fr.identity[tags.Launch],
 			ReservationID: chosen.reservationID,
 		},
 	}
 }
 
-func overrideOf(echo *types.LaunchTemplateAndOverridesResponse) types.FleetLaunchTemplateOverrides {
+func echoOf(echo *types.LaunchTemplateAndOverridesResponse) types.FleetLaunchTemplateOverrides {
 	return lo.FromPtr(lo.FromPtr(echo).Overrides)
 }
 
-// matching returns the options that agree with as much as EC2 has echoed.
-func (o *order) matching(echo types.FleetLaunchTemplateOverrides) []option {
+// matching returns the overrides that agree with as much as EC2 has echoed.
+func (fr *fleetRequest) matching(echo types.FleetLaunchTemplateOverrides) []override {
 	agrees := func(echoed, sent string) bool { return echoed == "" || echoed == sent }
-	return slices.DeleteFunc(o.options(), func(sent option) bool {
+	return slices.DeleteFunc(fr.overrides(), func(sent override) bool {
 		return !agrees(string(echo.InstanceType), sent.instanceType) ||
 			!agrees(aws.ToString(echo.AvailabilityZone), sent.zone) || !agrees(aws.ToString(echo.SubnetId), sent.subnet)
 	})

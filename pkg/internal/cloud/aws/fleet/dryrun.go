@@ -15,9 +15,9 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
@@ -25,23 +25,15 @@ import (
 )
 
 const (
-	// PassedFor and FailedFor are how long the verdict of a dry run stands.
+	// PassedFor and FailedFor are how long the result of a dry run stands.
 	PassedFor = 30 * time.Minute
 	FailedFor = time.Minute
 	// dryRunPool fills the pool's tag, which the stock policy demands.
 	dryRunPool = "dry-run"
 )
 
-// Rejection is EC2's word that a class cannot launch.
-type Rejection struct {
-	// Reason is fit for a condition.
-	Reason, Message string
-}
-
-func (r *Rejection) Error() string { return r.Message }
-
-// verdict holds for one version of a class.
-type verdict struct {
+// dryRunResult holds for one version of a class.
+type dryRunResult struct {
 	version string
 	outcome error
 }
@@ -50,57 +42,54 @@ type verdict struct {
 var errTooEarly = errors.New("too early for a dry run")
 
 // DryRun asks EC2 whether a class whose status is complete may launch. It returns a
-// *Rejection if not, and any other error if EC2 gave no answer.
+// *nodeclass.Problem if not, and any other error if EC2 gave no answer.
 func (l *Launcher) DryRun(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	version := fmt.Sprint(class.UID, class.Generation, class.Status.InstanceProfile, class.Status.SecurityGroups, class.Status.AMIs)
-	cached, _ := l.verdicts.Get(class.Name)
-	if known, ok := cached.(verdict); ok && known.version == version {
+	cached, _ := l.dryRuns.Get(class.Name)
+	if known, ok := cached.(dryRunResult); ok && known.version == version {
 		return known.outcome
 	}
-	err := l.rehearse(ctx, class)
-	switch _, rejected := errors.AsType[*Rejection](err); {
+	err := l.tryLaunch(ctx, class)
+	switch _, rejected := errors.AsType[*nodeclass.Problem](err); {
 	case errors.Is(err, errTooEarly):
 		return nil // The next resolution tries again.
 	case rejected:
-		l.verdicts.Set(class.Name, verdict{version, err}, FailedFor)
+		l.dryRuns.Set(class.Name, dryRunResult{version, err}, FailedFor)
 	case err == nil:
-		l.verdicts.Set(class.Name, verdict{version, nil}, PassedFor)
+		l.dryRuns.Set(class.Name, dryRunResult{version, nil}, PassedFor)
 	}
 	return err
 }
 
-func (l *Launcher) rehearse(ctx context.Context, class *awsv1.EC2NodeClass) error {
-	o, err := l.standIn(ctx, class)
+func (l *Launcher) tryLaunch(ctx context.Context, class *awsv1.EC2NodeClass) error {
+	fr, err := l.trialRequest(ctx, class)
 	if err != nil {
 		return err
 	}
-	g := o.groups[0]
+	g := fr.groups[0]
 	if g.template, err = l.Templates.Ensure(ctx, g.spec); err != nil {
-		if refused := (refusal{code: apierror.Code(err)}); refused.failure() != cloud.Misconfigured {
+		if refused := (refusal{code: awsapi.Code(err)}); refused.failure() != cloud.Misconfigured {
 			return err
 		}
 		return rejection("CreateLaunchTemplate", err)
 	}
-	err = l.authorize(ctx, o)
-	if _, rejected := errors.AsType[*Rejection](err); !rejected {
+	err = l.authorize(ctx, fr)
+	if _, rejected := errors.AsType[*nodeclass.Problem](err); !rejected {
 		return err
 	}
 	// A policy may allow some instance types only, so one that the class runs is tried too.
 	running, listErr := l.Instances.List(ctx)
-	if listErr != nil {
-		return err
-	}
 	running = lo.Filter(running, func(i *instances.Instance, _ int) bool { return i.ClassName == class.Name })
-	if len(running) == 0 {
+	if listErr != nil || len(running) == 0 {
 		return err
 	}
 	newest := slices.MaxFunc(running, func(a, b *instances.Instance) int { return a.LaunchedAt.Compare(b.LaunchedAt) })
-	g.options[0].instanceType, g.options[0].image = newest.InstanceType, newest.ImageID
-	return l.authorize(ctx, o)
+	g.overrides[0].instanceType, g.overrides[0].image = newest.InstanceType, newest.ImageID
+	return l.authorize(ctx, fr)
 }
 
-// standIn returns an order for a common type, since a class knows nothing of its pools.
-func (l *Launcher) standIn(ctx context.Context, class *awsv1.EC2NodeClass) (*order, error) {
+// trialRequest returns a request for a common type, since a class knows nothing of its pools.
+func (l *Launcher) trialRequest(ctx context.Context, class *awsv1.EC2NodeClass) (*fleetRequest, error) {
 	info, err := l.Cluster.Info(ctx)
 	if err != nil {
 		return nil, err
@@ -109,67 +98,61 @@ func (l *Launcher) standIn(ctx context.Context, class *awsv1.EC2NodeClass) (*ord
 	if err != nil {
 		return nil, err
 	}
-	data, err := userdata.Render(class, info, userdata.NodeOf(&karpv1.NodeClaim{}, catalog.OnDemand))
-	if err != nil {
-		return nil, err
-	}
 	image, subnet := class.Status.AMIs[0], class.Status.Subnets[0]
-	only := option{instanceType: "m5.large", zone: subnet.Zone, subnet: subnet.ID, image: image.ID}
+	only := override{instanceType: "m5.large", zone: subnet.Zone, subnet: subnet.ID, image: image.ID}
 	if slices.ContainsFunc(image.Requirements, func(r corev1.NodeSelectorRequirement) bool {
 		return r.Key == corev1.LabelArchStable && !requirements.Allows(karpv1.Requirement{Operator: r.Operator, Values: r.Values}, "amd64", true)
 	}) {
 		only.instanceType = "m6g.large"
 	}
-	o := &order{class: class, size: 1, capacityType: catalog.OnDemand, tags: tags.ForClass(info.Name, class).With(tags.Set{tags.NodePool: dryRunPool})}
-	spec := templates.Spec{Class: class, UserData: data, Tags: o.tags, IPv6: info.IPv6(), Placement: templates.Placement{GroupID: placed.ID}}
-	o.groups = []*group{{spec: spec, options: []option{only}}}
-	return o, nil
+	fr := &fleetRequest{class: class, size: 1, capacityType: catalog.OnDemand, placement: templates.Placement{GroupID: placed.ID}, groups: []*group{{overrides: []override{only}}}}
+	return fr, fr.render(info, dryRunPool, userdata.NodeOf(&karpv1.NodeClaim{}, catalog.OnDemand))
 }
 
 // authorize tries RunInstances too, which a real fleet calls with the same rights.
-func (l *Launcher) authorize(ctx context.Context, o *order) error {
-	fleet := o.input()
+func (l *Launcher) authorize(ctx context.Context, fr *fleetRequest) error {
+	fleet := fr.input()
 	fleet.DryRun, fleet.ClientToken = new(true), nil
 	_, err := l.EC2.CreateFleet(ctx, fleet)
-	if err := l.judge("CreateFleet", o, err); err != nil {
+	if err := l.classify("CreateFleet", fr, err); err != nil {
 		return err
 	}
-	g := o.groups[0]
+	g := fr.groups[0]
 	_, err = l.EC2.RunInstances(ctx, &ec2.RunInstancesInput{
 		DryRun: new(true), MinCount: new(int32(1)), MaxCount: new(int32(1)),
 		LaunchTemplate: &types.LaunchTemplateSpecification{LaunchTemplateName: &g.template, Version: new("$Latest")},
-		InstanceType:   types.InstanceType(g.options[0].instanceType), ImageId: &g.options[0].image,
+		InstanceType:   types.InstanceType(g.overrides[0].instanceType), ImageId: &g.overrides[0].image,
 		NetworkInterfaces: []types.InstanceNetworkInterfaceSpecification{{
-			DeviceIndex: new(int32(0)), SubnetId: &g.options[0].subnet,
-			Groups: lo.Map(o.class.Status.SecurityGroups, func(group awsv1.SecurityGroup, _ int) string { return group.ID }),
+			DeviceIndex: new(int32(0)), SubnetId: &g.overrides[0].subnet,
+			Groups: lo.Map(fr.class.Status.SecurityGroups, func(group awsv1.SecurityGroup, _ int) string { return group.ID }),
 		}},
-		TagSpecifications: o.tagSpecifications(types.ResourceTypeInstance, types.ResourceTypeVolume, types.ResourceTypeNetworkInterface),
+		TagSpecifications: fr.tagSpecifications(types.ResourceTypeInstance, types.ResourceTypeVolume, types.ResourceTypeNetworkInterface),
 	})
-	return l.judge("RunInstances", o, err)
+	return l.classify("RunInstances", fr, err)
 }
 
-// judge takes only a denial as a rejection. Any other fault that EC2 finds may be
-// one of the stand-in type.
-func (l *Launcher) judge(action string, o *order, err error) error {
-	switch refused := (refusal{code: apierror.Code(err), message: apierror.Message(err)}); {
-	case apierror.Denied(refused.code):
+// classify takes only a denial as a rejection. Any other fault that EC2 finds may be
+// one of the trial's instance type.
+func (l *Launcher) classify(action string, fr *fleetRequest, err error) error {
+	switch refused := (refusal{code: awsapi.Code(err), message: awsapi.Message(err)}); {
+	case awsapi.Denied(refused.code):
 		return rejection(action, err)
 	case templates.Missing(refused.code):
-		l.Templates.Forget(o.groups[0].template)
+		l.Templates.Forget(fr.groups[0].template)
 		return errTooEarly
 	case refused.profileUnseen():
 		return errTooEarly
-	case apierror.Refused(err) && !apierror.Throttled(refused.code):
+	case awsapi.Refused(err) && !awsapi.Throttled(refused.code):
 		return nil // This includes DryRunOperation, the answer to a call that is allowed.
 	default:
 		return err
 	}
 }
 
-func rejection(action string, err error) *Rejection {
-	if apierror.Denied(apierror.Code(err)) {
-		return &Rejection{action + "AuthCheckFailed",
-			apierror.Summary(err) + " Grant the controller's role this action or, if a policy refuses only the trial launch, set DISABLE_DRY_RUN."}
+func rejection(action string, err error) error {
+	if awsapi.Denied(awsapi.Code(err)) {
+		return nodeclass.Failed(action+"AuthCheckFailed",
+			awsapi.Summary(err)+" Grant the controller's role this action or, if a policy refuses only the trial launch, set DISABLE_DRY_RUN.")
 	}
-	return &Rejection{"InvalidLaunchTemplate", apierror.Summary(err)}
+	return nodeclass.Failed("InvalidLaunchTemplate", awsapi.Summary(err))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
-// market returns the capacity type of a fleet that is not spot.
-func market(r templates.Reservation) types.DefaultTargetCapacityType {
+// targetCapacityType returns the capacity type of a fleet that is not spot.
+func targetCapacityType(r templates.Reservation) types.DefaultTargetCapacityType {
 	switch {
 	case r.CapacityBlock:
 		return types.DefaultTargetCapacityTypeCapacityBlock
@@ -21,29 +21,29 @@ func market(r templates.Reservation) types.DefaultTargetCapacityType {
 	}
 }
 
-func (o *order) tagSpecifications(resources ...types.ResourceType) []types.TagSpecification {
-	all := o.tags.With(o.identity).EC2()
+func (fr *fleetRequest) tagSpecifications(resources ...types.ResourceType) []types.TagSpecification {
+	all := lo.Assign(fr.tags, fr.identity).EC2()
 	return lo.Map(resources, func(resource types.ResourceType, _ int) types.TagSpecification {
 		return types.TagSpecification{ResourceType: resource, Tags: all}
 	})
 }
 
-func (o *order) input() *ec2.CreateFleetInput {
+func (fr *fleetRequest) input() *ec2.CreateFleetInput {
 	input := &ec2.CreateFleetInput{
 		Type:        types.FleetTypeInstant,
-		ClientToken: &o.token,
-		Context:     lo.EmptyableToPtr(o.class.Spec.Context),
+		ClientToken: &fr.token,
+		Context:     lo.EmptyableToPtr(fr.class.Spec.Context),
 		TargetCapacitySpecification: &types.TargetCapacitySpecificationRequest{
-			TotalTargetCapacity:       new(int32(o.size)),
-			DefaultTargetCapacityType: market(o.groups[0].key.reservation),
+			TotalTargetCapacity:       new(int32(fr.size)),
+			DefaultTargetCapacityType: targetCapacityType(fr.groups[0].key.reservation),
 		},
-		TagSpecifications: o.tagSpecifications(types.ResourceTypeFleet, types.ResourceTypeInstance, types.ResourceTypeVolume),
+		TagSpecifications: fr.tagSpecifications(types.ResourceTypeFleet, types.ResourceTypeInstance, types.ResourceTypeVolume),
 	}
 	switch target := input.TargetCapacitySpecification; {
-	case o.capacityType == catalog.Spot:
+	case fr.capacityType == catalog.Spot:
 		target.DefaultTargetCapacityType = types.DefaultTargetCapacityTypeSpot
 		input.SpotOptions = &types.SpotOptionsRequest{
-			AllocationStrategy: lo.Ternary(o.repriced, types.SpotAllocationStrategyCapacityOptimizedPrioritized, types.SpotAllocationStrategyPriceCapacityOptimized),
+			AllocationStrategy: lo.Ternary(fr.repriced, types.SpotAllocationStrategyCapacityOptimizedPrioritized, types.SpotAllocationStrategyPriceCapacityOptimized),
 		}
 	case target.DefaultTargetCapacityType == types.DefaultTargetCapacityTypeOnDemand:
 		input.OnDemandOptions = &types.OnDemandOptionsRequest{AllocationStrategy: types.FleetOnDemandAllocationStrategyPrioritized}
@@ -55,7 +55,7 @@ func (o *order) input() *ec2.CreateFleetInput {
 
 	// With the family Custom, groups that differ in their pod limit alone have one template.
 	configOf := map[string]int{}
-	for _, g := range o.groups {
+	for _, g := range fr.groups {
 		if _, ok := configOf[g.template]; !ok {
 			configOf[g.template] = len(input.LaunchTemplateConfigs)
 			input.LaunchTemplateConfigs = append(input.LaunchTemplateConfigs, types.FleetLaunchTemplateConfigRequest{
@@ -63,14 +63,14 @@ func (o *order) input() *ec2.CreateFleetInput {
 			})
 		}
 		config := &input.LaunchTemplateConfigs[configOf[g.template]]
-		for _, option := range g.options {
-			override := types.FleetLaunchTemplateOverridesRequest{
-				InstanceType: types.InstanceType(option.instanceType), AvailabilityZone: &option.zone, SubnetId: &option.subnet, ImageId: &option.image,
+		for _, override := range g.overrides {
+			entry := types.FleetLaunchTemplateOverridesRequest{
+				InstanceType: types.InstanceType(override.instanceType), AvailabilityZone: &override.zone, SubnetId: &override.subnet, ImageId: &override.image,
 			}
-			if input.OnDemandOptions != nil || input.SpotOptions != nil && o.repriced {
-				override.Priority = new(float64(option.rank))
+			if input.OnDemandOptions != nil || input.SpotOptions != nil && fr.repriced {
+				entry.Priority = new(float64(override.rank))
 			}
-			config.Overrides = append(config.Overrides, override)
+			config.Overrides = append(config.Overrides, entry)
 		}
 	}
 	return input

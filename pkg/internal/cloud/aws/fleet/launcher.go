@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -24,20 +25,17 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/utils/clock"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/batch"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/batcher"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -50,33 +48,33 @@ const mismatchCode = "IdempotentParameterMismatch"
 
 // Parts are what a Launcher works with.
 type Parts struct {
-	EC2         *ec2.Client
-	Clock       clock.Clock
-	Cluster     *cluster.Describer
-	Classes     *instancetypes.Classes
-	Templates   *templates.Store
-	Instances   *instances.Client
-	Unavailable *unavailable.Ledger
-	Groups      *placement.Groups
-	// Reservations is nil if they are turned off.
-	Reservations *reservations.Book
+	*awsapi.Account
+	Cluster      *lookup.Cluster
+	Groups       *lookup.PlacementGroups
+	Reservations *lookup.Reservations
+	Classes      *instancetypes.Classes
+	Templates    *templates.Store
+	Instances    *instances.Client
+	Unavailable  *unavailable.Cache
 }
 
 // Launcher launches instances. It is safe for concurrent use.
 type Launcher struct {
 	Parts
 
-	records records
-	parties batch.Batcher[applicant, *seat]
-	// verdicts holds the latest dry run of each class, by name.
-	verdicts *cache.Expiring
+	batches batcher.Batcher[pendingLaunch, *batch]
+	// retained holds the states of claims, and their batches.
+	retained  *cache.Expiring
+	retaining sync.Mutex
+	// dryRuns holds the latest dry run of each class, by name.
+	dryRuns *cache.Expiring
 }
 
 // NewLauncher returns a Launcher that knows of no launch yet.
 func NewLauncher(parts Parts) *Launcher {
-	l := &Launcher{Parts: parts, verdicts: cache.NewExpiringWithClock(parts.Clock)}
+	l := &Launcher{Parts: parts, retained: cache.NewExpiringWithClock(parts.Clock), dryRuns: cache.NewExpiringWithClock(parts.Clock)}
 	// The pace is below that of the client, so that launches wait where they can still be joined.
-	l.parties = batch.Batcher[applicant, *seat]{Name: "create_fleet", Run: l.formParty, Size: maxParty, Window: partyWindow, MaxWindow: maxPartyWindow, Pace: rate.NewLimiter(3, 20)}
+	l.batches = batcher.Batcher[pendingLaunch, *batch]{Name: "create_fleet", Run: l.formBatch, Size: maxBatchSize, Window: batchWindow, MaxWindow: maxBatchWindow, Pace: rate.NewLimiter(3, 20)}
 	return l
 }
 
@@ -85,133 +83,131 @@ func (l *Launcher) Launch(ctx context.Context, request cloud.LaunchRequest) (*cl
 	if request.Token == "" {
 		return nil, &cloud.LaunchError{Failure: cloud.Transient, Code: "MissingToken", Message: "The launch has no client token."}
 	}
-	r := l.records.of(request.Claim, l.Clock.Now())
-	r.Lock()
-	defer r.Unlock()
-	if r.instance == nil {
-		if err := l.start(ctx, request, r); err != nil {
+	s := retain(l, claimKey{request.Claim.Name, request.Claim.UID}, &claimState{})
+	s.Lock()
+	defer s.Unlock()
+	if s.instance == nil {
+		if err := l.start(ctx, request, s); err != nil {
 			return nil, err
 		}
 	}
-	return l.describe(ctx, classes.EC2(request.Class), r.instance)
+	return l.describe(ctx, classes.EC2(request.Class), s.instance)
 }
 
-// start sets r.instance, or returns an error.
-func (l *Launcher) start(ctx context.Context, request cloud.LaunchRequest, r *record) error {
-	if named := l.seatOf(request.Token); r.seat == nil {
-		r.seat = named
+// start sets s.instance, or returns an error.
+func (l *Launcher) start(ctx context.Context, request cloud.LaunchRequest, s *claimState) error {
+	if named := l.slotOf(request.Token); s.slot == nil {
+		s.slot = named
 	}
-	if r.seat != nil {
-		return l.takeSeat(ctx, request.Claim.Name, r)
+	if s.slot != nil {
+		return l.takeSlot(ctx, request.Claim.Name, s)
 	}
-	if request.Replay && request.Token != r.token {
+	if request.Replay && request.Token != s.token {
 		// Another process may have sent the token, at any time up to now.
-		r.mixed = r.inDoubt()
-		r.token, r.unanswered = request.Token, nil
-		r.doubt(l.Clock.Now())
+		s.mixed = s.inDoubt()
+		s.token, s.unanswered, s.doubtedAt = request.Token, nil, l.Clock.Now()
 	}
-	if r.inDoubt() {
-		if err := l.search(ctx, request.Claim, r); err != nil || r.instance != nil {
+	if s.inDoubt() {
+		if err := l.search(ctx, request.Claim, s); err != nil || s.instance != nil {
 			return err
 		}
 	}
-	if r.inDoubt() && (r.mixed || request.Token != r.token) {
-		return l.unknown(r, "it was made with another token")
+	if s.inDoubt() && (s.mixed || request.Token != s.token) {
+		return l.unknown(s, "it was made with another token")
 	}
 
-	known := r.token == request.Token
-	r.token = request.Token
-	err := l.send(ctx, request, r)
+	known := s.token == request.Token
+	s.token = request.Token
+	err := l.send(ctx, request, s)
 	failure, refused := errors.AsType[*cloud.LaunchError](err)
 	if refused && failure.Code == mismatchCode && !known {
-		r.doubt(l.Clock.Now())
-		if err := l.search(ctx, request.Claim, r); err != nil || r.instance != nil {
+		s.doubtedAt = l.Clock.Now()
+		if err := l.search(ctx, request.Claim, s); err != nil || s.instance != nil {
 			return err
 		}
 	}
-	if refused && r.inDoubt() {
-		return l.unknown(r, failure.Message)
+	if refused && s.inDoubt() {
+		return l.unknown(s, failure.Message)
 	}
 	return err
 }
 
-// search sets r.instance if EC2 lists one for the claim, and ends the doubt if
+// search sets s.instance if EC2 lists one for the claim, and ends the doubt if
 // EC2 would have listed it by now.
-func (l *Launcher) search(ctx context.Context, claim *karpv1.NodeClaim, r *record) error {
-	settled := l.Clock.Since(r.doubtedAt) >= SettleTime
+func (l *Launcher) search(ctx context.Context, claim *karpv1.NodeClaim, s *claimState) error {
+	settled := l.Clock.Since(s.doubtedAt) >= SettleTime
 	instance, err := l.Instances.OfClaim(ctx, claim)
 	if err != nil && !errors.Is(err, cloud.ErrNotFound) {
 		return fmt.Errorf("looking for the instance of an earlier launch: %w", err)
 	}
-	if r.instance = instance; instance != nil || settled {
-		r.settle()
+	if s.instance = instance; instance != nil || settled {
+		s.settle()
 	}
 	return nil
 }
 
 // unknown takes the cause as text, so that the error is never a *cloud.LaunchError.
-func (l *Launcher) unknown(r *record, cause string) error {
-	left := max(0, SettleTime-l.Clock.Since(r.doubtedAt)).Round(time.Second)
+func (l *Launcher) unknown(s *claimState, cause string) error {
+	left := max(0, SettleTime-l.Clock.Since(s.doubtedAt)).Round(time.Second)
 	return fmt.Errorf("an earlier launch may have started an instance, which EC2 can take another %s to list, and cannot be repeated: %s", left, cause)
 }
 
 // send makes the request. It returns a *cloud.LaunchError if this call, whatever
 // earlier ones did, started nothing.
-func (l *Launcher) send(ctx context.Context, request cloud.LaunchRequest, r *record) (err error) {
-	o := r.unanswered
-	if o == nil {
-		if o, err = l.newOrder(ctx, request); err != nil {
+func (l *Launcher) send(ctx context.Context, request cloud.LaunchRequest, s *claimState) (err error) {
+	fr := s.unanswered
+	if fr == nil {
+		if fr, err = l.newRequest(ctx, request); err != nil {
 			return err
 		}
 	}
-	if request.Record != nil && !request.Replay && !r.inDoubt() {
-		if failure := l.ensureTemplates(ctx, o); failure != nil {
+	if request.Record != nil && !request.Replay && !s.inDoubt() {
+		if failure := l.ensureTemplates(ctx, fr); failure != nil {
 			return failure
 		}
-		if r.seat, err = l.share(ctx, request, o); err != nil {
+		if s.slot, err = l.share(ctx, request, fr); err != nil {
 			return err
 		}
-		if r.seat != nil {
-			return l.takeSeat(ctx, request.Claim.Name, r)
+		if s.slot != nil {
+			return l.takeSlot(ctx, request.Claim.Name, s)
 		}
 	}
 
-	sent := l.post(ctx, o)
+	sent := l.post(ctx, fr)
 	if sent.unknown != nil {
-		r.doubt(l.Clock.Now())
-		r.unanswered = o
+		s.unanswered, s.doubtedAt = fr, l.Clock.Now()
 		return sent.unknown
 	}
 	if sent.answered {
-		r.settle()
+		s.settle()
 	}
 	if sent.failure != nil {
 		return sent.failure
 	}
-	r.instance = sent.instances[0]
+	s.instance = sent.instances[0]
 	return nil
 }
 
 // post calls CreateFleet, and does so again if a template has gone missing.
-func (l *Launcher) post(ctx context.Context, o *order) outcome {
+func (l *Launcher) post(ctx context.Context, fr *fleetRequest) outcome {
 	for recreated := false; ; recreated = true {
-		if failure := l.ensureTemplates(ctx, o); failure != nil {
+		if failure := l.ensureTemplates(ctx, fr); failure != nil {
 			return outcome{failure: failure}
 		}
 		watch := &attemptWatcher{}
-		out, err := l.EC2.CreateFleet(ctx, o.input(), func(options *ec2.Options) {
+		out, err := l.EC2.CreateFleet(ctx, fr.input(), func(options *ec2.Options) {
 			watch.Retryer, options.Retryer = options.Retryer, watch
 		})
-		l.parties.Throttled(watch.throttled || apierror.Throttled(apierror.Code(err)) ||
-			err == nil && slices.ContainsFunc(out.Errors, func(e types.CreateFleetError) bool { return apierror.Throttled(aws.ToString(e.ErrorCode)) }))
+		l.batches.Throttled(watch.throttled || awsapi.Throttled(awsapi.Code(err)) ||
+			err == nil && slices.ContainsFunc(out.Errors, func(e types.CreateFleetError) bool { return awsapi.Throttled(aws.ToString(e.ErrorCode)) }))
 		if err == nil {
-			return l.read(o, out)
+			return l.read(fr, out)
 		}
-		if watch.uncertain || !apierror.Refused(err) {
+		if watch.uncertain || !awsapi.Refused(err) {
 			return outcome{unknown: fmt.Errorf("launching, with an unknown outcome: %w", err)}
 		}
-		code := apierror.Code(err)
-		failure := l.react(o, []refusal{{code: code, message: apierror.Message(err)}})
+		code := awsapi.Code(err)
+		failure := l.failureAfter(fr, []refusal{{code: code, message: awsapi.Message(err)}})
 		if recreated || !templates.Missing(code) {
 			return outcome{failure: failure}
 		}
@@ -226,8 +222,8 @@ type attemptWatcher struct {
 }
 
 func (w *attemptWatcher) IsErrorRetryable(err error) bool {
-	w.uncertain = w.uncertain || !apierror.Refused(err)
-	w.throttled = w.throttled || apierror.Throttled(apierror.Code(err))
+	w.uncertain = w.uncertain || !awsapi.Refused(err)
+	w.throttled = w.throttled || awsapi.Throttled(awsapi.Code(err))
 	return w.Retryer.IsErrorRetryable(err)
 }
 
@@ -255,11 +251,11 @@ func (l *Launcher) describe(ctx context.Context, class *awsv1.EC2NodeClass, laun
 		instance.Labels[awsv1.PlacementGroupPartitionLabelKey] = strconv.Itoa(int(launched.Partition))
 	}
 	// With reservations off, EC2 may put an on-demand instance in an open one.
-	if launched.ReservationID != "" && l.Reservations != nil {
+	if launched.ReservationID != "" && l.Reservations.Enabled {
 		instance.Labels[karpv1.CapacityTypeLabelKey], instance.Labels[awsv1.CapacityReservationIDLabelKey] = catalog.Reserved, launched.ReservationID
-		for _, offer := range l.Reservations.Offers(ctx, class) {
-			if offer.ID == launched.ReservationID {
-				maps.Copy(instance.Labels, offer.Labels(nodeclass.Cloud))
+		for _, reservation := range l.Reservations.Of(ctx, class) {
+			if reservation.ID == launched.ReservationID {
+				maps.Copy(instance.Labels, reservation.Labels(nodeclass.Cloud))
 			}
 		}
 	}

@@ -9,10 +9,8 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -27,16 +25,16 @@ func allows(claim *karpv1.NodeClaim, key, value string) bool {
 
 // placementOf chooses a claim's tenancy and partition. If the claim allows no value
 // for one, it returns that label's key.
-func placementOf(claim *karpv1.NodeClaim, group placement.Group) (_ templates.Placement, unmet string) {
+func placementOf(claim *karpv1.NodeClaim, group lookup.PlacementGroup) (_ templates.Placement, unmet string) {
 	allowed := func(key string, values []string) []string {
 		return lo.Filter(values, func(value string, _ int) bool { return allows(claim, key, value) })
 	}
 	chosen := templates.Placement{GroupID: group.ID}
-	tenancies := allowed(awsv1.InstanceTenancyLabelKey, instancetypes.Tenancies)
+	tenancies := allowed(awsv1.InstanceTenancyLabelKey, nodeclass.Cloud.Labels.Tenancies)
 	if len(tenancies) == 0 {
 		return chosen, awsv1.InstanceTenancyLabelKey
 	}
-	if tenancies[0] != instancetypes.Tenancies[0] {
+	if tenancies[0] != nodeclass.Cloud.Labels.Tenancies[0] {
 		chosen.Tenancy = tenancies[0]
 	}
 	if group.Partitions == 0 {
@@ -64,5 +62,5 @@ func emptiestReservation(claim *karpv1.NodeClaim, sold []catalog.Offering) (temp
 		return templates.Reservation{}, false
 	}
 	best := slices.MaxFunc(sold, func(a, b catalog.Offering) int { return cmp.Compare(a.Reservation.Available, b.Reservation.Available) }).Reservation
-	return templates.Reservation{ID: best.ID, CapacityBlock: best.Type == reservations.CapacityBlock, Interruptible: best.Interruptible}, true
+	return templates.Reservation{ID: best.ID, CapacityBlock: best.Type == nodeclass.CapacityBlock, Interruptible: best.Interruptible}, true
 }

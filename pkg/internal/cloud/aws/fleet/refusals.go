@@ -14,7 +14,7 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -24,35 +24,26 @@ import (
 // refusal is an error of a whole request, or of the override that it names.
 type refusal struct {
 	code, message string
-	override      types.FleetLaunchTemplateOverrides
+	echo          types.FleetLaunchTemplateOverrides
 }
 
-// These are why an offering cannot be had for now.
-const (
-	noCapacity      = "no capacity"
-	notOffered      = "not offered"
-	overQuota       = "over the account's quota"
-	subnetFull      = "no free addresses in the subnet"
-	noSpotRole      = "no service-linked role for spot"
-	reservationFull = "the reservation is full"
-	groupRefuses    = "refused by the placement group"
-	groupFull       = "the placement group is full"
+// shortage is why an offering cannot be had for now. Its remedy tells the user what
+// happens next and what would help.
+type shortage struct{ reason, remedy string }
+
+var (
+	noCapacity      = &shortage{"no capacity", "Other offerings are used for 3 minutes; allow more instance types and zones to widen the choice."}
+	notOffered      = &shortage{"not offered", "Other offerings are used for 3 minutes."}
+	overQuota       = &shortage{"over the account's quota", "Smaller types and other families are used for 3 minutes; raise the quota in Service Quotas."}
+	subnetFull      = &shortage{"no free addresses in the subnet", "Other subnets are used for 3 minutes; free addresses, or select more subnets."}
+	noSpotRole      = &shortage{"no service-linked role for spot", "Spot is not used for 3 minutes; create the role with: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"}
+	reservationFull = &shortage{"the reservation is full", "Other capacity is used until the reservation has room again."}
+	groupRefuses    = &shortage{"refused by the placement group", "The class uses other offerings for 3 minutes."}
+	groupFull       = &shortage{"the placement group is full", "The class uses other zones for 3 minutes; a spread group holds 7 instances in each."}
 )
 
-// remedies tell the user, for each shortage, what happens next and what would help.
-var remedies = map[string]string{
-	noCapacity:      "Other offerings are used for 3 minutes; allow more instance types and zones to widen the choice.",
-	notOffered:      "Other offerings are used for 3 minutes.",
-	overQuota:       "Smaller types and other families are used for 3 minutes; raise the quota in Service Quotas.",
-	subnetFull:      "Other subnets are used for 3 minutes; free addresses, or select more subnets.",
-	noSpotRole:      "Spot is not used for 3 minutes; create the role with: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com",
-	reservationFull: "Other capacity is used until the reservation has room again.",
-	groupRefuses:    "The class uses other offerings for 3 minutes.",
-	groupFull:       "The class uses other zones for 3 minutes; a spread group holds 7 instances in each.",
-}
-
 // shortages are keyed by error code.
-var shortages = map[string]string{
+var shortages = map[string]*shortage{
 	"InsufficientInstanceCapacity":                      noCapacity,
 	"UnfulfillableCapacity":                             noCapacity,
 	"InsufficientCapacity":                              noCapacity,
@@ -69,12 +60,12 @@ var shortages = map[string]string{
 	"InvalidCapacityReservationId.NotFound":             reservationFull,
 }
 
-// shortage says why the refused offerings cannot be had for now, or returns "" for
+// shortage says why the refused offerings cannot be had for now, or returns nil for
 // a refusal of another kind. A placement group's limits have no codes of their own.
-func (r refusal) shortage() string {
+func (r refusal) shortage() *shortage {
 	switch message := strings.ToLower(r.message); {
-	case apierror.Denied(r.code), r.code == "InvalidPlacementGroup.Unknown":
-		return ""
+	case awsapi.Denied(r.code), r.code == "InvalidPlacementGroup.Unknown":
+		return nil
 	case strings.Contains(message, "limit") && strings.Contains(message, "spread placement group"):
 		return groupFull
 	case strings.Contains(message, "placement group"):
@@ -89,54 +80,52 @@ func (r refusal) profileUnseen() bool {
 }
 
 // remember keeps later launches from meeting the same refusal.
-func (l *Launcher) remember(o *order, refused refusal) {
-	for _, zone := range lo.UniqMap(o.matching(refused.override), func(sent option, _ int) string { return sent.zone }) {
-		subnet, _ := lo.Find(o.subnets, func(subnet awsv1.Subnet) bool { return subnet.Zone == zone })
-		metrics.LaunchFailures.WithLabelValues(zone, subnet.ZoneID, o.capacityType, refused.code).Inc()
+func (l *Launcher) remember(fr *fleetRequest, refused refusal) {
+	for _, zone := range lo.UniqMap(fr.matching(refused.echo), func(sent override, _ int) string { return sent.zone }) {
+		subnet, _ := lo.Find(fr.subnets, func(subnet awsv1.Subnet) bool { return subnet.Zone == zone })
+		metrics.LaunchFailures.WithLabelValues(zone, subnet.ZoneID, fr.capacityType, refused.code).Inc()
 	}
-	switch reason := refused.shortage(); {
+	switch cause := refused.shortage(); {
 	case templates.Missing(refused.code):
-		for _, g := range o.groups {
-			l.Templates.Forget(g.template)
-		}
-	case apierror.Denied(refused.code):
-		l.verdicts.Delete(o.class.Name) // The next dry run puts it in the class's conditions.
-	case reason != "":
-		for _, sent := range o.matching(refused.override) {
-			l.avoid(o, sent, reason)
+		l.Templates.Forget(lo.Map(fr.groups, func(g *group, _ int) string { return g.template })...)
+	case awsapi.Denied(refused.code):
+		l.dryRuns.Delete(fr.class.Name) // The next dry run puts it in the class's conditions.
+	case cause != nil:
+		for _, sent := range fr.matching(refused.echo) {
+			l.avoid(fr, sent, cause)
 		}
 	}
 }
 
-// avoid marks as much as a shortage of one option says is unavailable.
-func (l *Launcher) avoid(o *order, sent option, reason string) {
-	key := unavailable.Offering(sent.instanceType, sent.zone, o.capacityType)
+// avoid marks as much as a shortage of one override says is unavailable.
+func (l *Launcher) avoid(fr *fleetRequest, sent override, cause *shortage) {
+	key := unavailable.Offering(sent.instanceType, sent.zone, fr.capacityType)
 	switch {
-	case reason == noSpotRole:
+	case cause == noSpotRole:
 		key = unavailable.CapacityType(catalog.Spot)
-	case reason == subnetFull:
+	case cause == subnetFull:
 		key = unavailable.Subnet(sent.subnet)
-	case reason == groupFull:
-		key = unavailable.Zone(sent.zone).For(o.class.Name)
-	case sent.reservationID != "" && (reason == reservationFull || reason == noCapacity):
+	case cause == groupFull:
+		key = unavailable.Zone(sent.zone).For(fr.class.Name)
+	case sent.reservationID != "" && (cause == reservationFull || cause == noCapacity):
 		l.Reservations.Exhaust(sent.reservationID) // Another of the same type and zone may have room.
 		return
-	case reason == overQuota:
-		key = unavailable.Quota(sent.instanceType, sent.vcpus, o.capacityType)
-	case o.placement != templates.Placement{}:
-		key = key.For(o.class.Name) // Other hardware may well have room.
+	case cause == overQuota:
+		key = unavailable.Quota(sent.instanceType, sent.vcpus, fr.capacityType)
+	case fr.placement != templates.Placement{}:
+		key = key.For(fr.class.Name) // Other hardware may well have room.
 	}
-	l.Unavailable.Mark(key, reason)
+	l.Unavailable.Mark(key, cause.reason)
 }
 
-// react remembers the refusals of a request that started too little, and reduces
+// failureAfter remembers the refusals of a request that started too little, and reduces
 // them to the one that matters most.
-func (l *Launcher) react(o *order, refusals []refusal) *cloud.LaunchError {
+func (l *Launcher) failureAfter(fr *fleetRequest, refusals []refusal) *cloud.LaunchError {
 	if len(refusals) == 0 {
 		return &cloud.LaunchError{Failure: cloud.Transient, Code: "EmptyFleet", Message: "EC2 launched nothing and gave no reason."}
 	}
 	for _, refused := range refusals {
-		l.remember(o, refused)
+		l.remember(fr, refused)
 	}
 	precedence := []cloud.LaunchFailure{cloud.Misconfigured, cloud.Transient, cloud.NoCapacity}
 	worst := slices.MinFunc(refusals, func(a, b refusal) int {
@@ -147,15 +136,15 @@ func (l *Launcher) react(o *order, refusals []refusal) *cloud.LaunchError {
 		return failure
 	}
 
-	view, subnets := l.Unavailable.View(), o.subnets
-	for _, sent := range o.options() {
+	view, subnets := l.Unavailable.View(), fr.subnets
+	for _, sent := range fr.overrides() {
 		switch {
-		case view.Reason(o.class.Name, sent.instanceType, sent.vcpus, sent.zone, o.capacityType, subnets) != "":
+		case view.Reason(fr.class.Name, sent.instanceType, sent.vcpus, sent.zone, fr.capacityType, subnets) != "":
 		case view.SubnetIn(sent.zone, subnets) != sent.subnet:
 			failure.Failure = cloud.Transient // The zone has another subnet to try.
 		default:
 			// EC2 need not name every override that it could not use.
-			l.avoid(o, sent, lo.Ternary(worst.shortage() == notOffered, notOffered, noCapacity))
+			l.avoid(fr, sent, lo.Ternary(worst.shortage() == notOffered, notOffered, noCapacity))
 		}
 	}
 	return failure
@@ -163,11 +152,11 @@ func (l *Launcher) react(o *order, refusals []refusal) *cloud.LaunchError {
 
 func (r refusal) failure() cloud.LaunchFailure {
 	switch {
-	case r.shortage() != "":
+	case r.shortage() != nil:
 		return cloud.NoCapacity
 	case templates.Missing(r.code), r.profileUnseen():
 		return cloud.Transient // New templates and profiles take a while to be seen.
-	case apierror.Denied(r.code), strings.HasPrefix(r.code, "Invalid"), strings.HasPrefix(r.code, "Missing"),
+	case awsapi.Denied(r.code), strings.HasPrefix(r.code, "Invalid"), strings.HasPrefix(r.code, "Missing"),
 		r.code == "UnsupportedOperation", r.code == "TagLimitExceeded", r.code == "TagPolicyViolation":
 		return cloud.Misconfigured
 	default:
@@ -177,17 +166,17 @@ func (r refusal) failure() cloud.LaunchFailure {
 
 func (r refusal) sentence() string {
 	subject := "the launch"
-	if r.override.InstanceType != "" && r.override.AvailabilityZone != nil {
-		subject = fmt.Sprintf("%s in %s", r.override.InstanceType, *r.override.AvailabilityZone)
+	if r.echo.InstanceType != "" && r.echo.AvailabilityZone != nil {
+		subject = fmt.Sprintf("%s in %s", r.echo.InstanceType, *r.echo.AvailabilityZone)
 	}
-	return fmt.Sprintf("EC2 refused %s (%s): %s. %s", subject, r.code, strings.TrimSuffix(apierror.Shorten(r.message), "."), r.remedy())
+	return fmt.Sprintf("EC2 refused %s (%s): %s. %s", subject, r.code, strings.TrimSuffix(awsapi.Shorten(r.message), "."), r.remedy())
 }
 
 func (r refusal) remedy() string {
 	switch {
-	case r.shortage() != "":
-		return remedies[r.shortage()]
-	case apierror.Denied(r.code):
+	case r.shortage() != nil:
+		return r.shortage().remedy
+	case awsapi.Denied(r.code):
 		return "Check the controller's IAM policy and the account's service control policies."
 	case r.failure() == cloud.Misconfigured:
 		return "Correct the EC2NodeClass."
@@ -199,12 +188,9 @@ func (r refusal) remedy() string {
 // failureOf describes the failure of a call that cannot have started an instance.
 func failureOf(ctx context.Context, err error) *cloud.LaunchError {
 	log.FromContext(ctx).Error(err, "Could not prepare a launch")
-	refused := refusal{code: apierror.Code(err)}
-	failure := cloud.Transient
-	if refused.failure() == cloud.Misconfigured {
-		failure = cloud.Misconfigured
-	}
-	return &cloud.LaunchError{Failure: failure, Code: reasonOf(refused.code), Message: "The launch could not be prepared: " + apierror.Summary(err)}
+	refused := refusal{code: awsapi.Code(err)}
+	failure := lo.Ternary(refused.failure() == cloud.Misconfigured, cloud.Misconfigured, cloud.Transient)
+	return &cloud.LaunchError{Failure: failure, Code: reasonOf(refused.code), Message: "The launch could not be prepared: " + awsapi.Summary(err)}
 }
 
 func misconfigured(code string, class *awsv1.EC2NodeClass, cause string) *cloud.LaunchError {

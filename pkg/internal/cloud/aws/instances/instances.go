@@ -18,7 +18,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
@@ -58,15 +58,16 @@ func (c *Client) Get(ctx context.Context, providerID string) (*Instance, error) 
 	if match == nil {
 		return nil, fmt.Errorf("the provider ID %q is not of the form aws:///ZONE/INSTANCE-ID", providerID)
 	}
-	switch instance, err := c.lookups.Do(ctx, "", match[1]); {
+	found, _, err := c.lookups.Do(ctx, "", match[1])
+	switch instance, _ := lo.Find(found, func(i *Instance) bool { return i.id == match[1] }); {
 	case err != nil:
 		return nil, err
 	case instance == nil || instance.state == types.InstanceStateNameTerminated:
 		return nil, cloud.ErrNotFound
-	case !instance.tags.LaunchedBy(c.Cluster):
-		return nil, fmt.Errorf("%w: %s needs %s", cloud.ErrNotOwned, instance.id, instance.tags.Lacking(c.Cluster))
+	case !instance.tags.LaunchedBy(c.ClusterName):
+		return nil, fmt.Errorf("%w: %s needs %s", cloud.ErrNotOwned, instance.id, instance.tags.Lacking(c.ClusterName))
 	default:
-		return instance, nil
+		return new(*instance), nil // The other callers of the batch share the listing.
 	}
 }
 
@@ -102,10 +103,17 @@ func (c *Client) Terminate(ctx context.Context, providerID string) error {
 	}
 	// Should this call deny the instance that was just seen, it is lagging, so
 	// that is no ErrNotFound.
-	if _, err = c.terminations.Do(ctx, "", instance.id); err != nil && ctx.Err() == nil {
+	outcomes, index, err := c.terminations.Do(ctx, "", instance.id)
+	if err == nil {
+		err = outcomes[index]
+	}
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() == nil {
 		metrics.TerminationFailures.WithLabelValues(instance.Zone, instance.zoneID).Inc()
 	}
-	return err
+	return fmt.Errorf("terminating instance %s: %w", instance.id, err)
 }
 
 // TagRegistered adds those of the tags for a registered node that are absent.
@@ -114,7 +122,7 @@ func (c *Client) TagRegistered(ctx context.Context, providerID, nodeName, claimN
 	if err != nil {
 		return err
 	}
-	missing := tags.Set{tags.Name: nodeName, tags.NodeClaim: claimName, tags.ClusterName: c.Cluster}
+	missing := tags.Set{tags.Name: nodeName, tags.NodeClaim: claimName, tags.ClusterName: c.ClusterName}
 	maps.DeleteFunc(missing, func(key, _ string) bool { return lo.HasKey(instance.tags, key) })
 	if len(missing) == 0 {
 		return nil
@@ -126,7 +134,7 @@ func (c *Client) TagRegistered(ctx context.Context, providerID, nodeName, claimN
 		return cloud.ErrBusy
 	}
 	_, err = c.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{instance.id}, Tags: missing.EC2()})
-	if apierror.Code(err) == notFoundCode {
+	if awsapi.Code(err) == notFoundCode {
 		return cloud.ErrNotFound
 	}
 	if err != nil {
@@ -136,36 +144,29 @@ func (c *Client) TagRegistered(ctx context.Context, providerID, nodeName, claimN
 }
 
 func (c *Client) describeOwned(ctx context.Context, filter types.Filter) ([]*Instance, error) {
-	found, err := c.describe(ctx, append(tags.ClusterFilters(c.Cluster), filter)...)
-	return slices.DeleteFunc(found, func(i *Instance) bool { return !i.tags.LaunchedBy(c.Cluster) }), err
+	found, err := c.describe(ctx, append(tags.ClusterFilters(c.ClusterName), filter)...)
+	return slices.DeleteFunc(found, func(i *Instance) bool { return !i.tags.LaunchedBy(c.ClusterName) }), err
 }
 
 func (c *Client) describe(ctx context.Context, filters ...types.Filter) ([]*Instance, error) {
-	found := map[string]*Instance{}
-	pages := ec2.NewDescribeInstancesPaginator(c.EC2, &ec2.DescribeInstancesInput{
-		Filters: filters, MaxResults: new(int32(1000)),
+	pages := ec2.NewDescribeInstancesPaginator(c.EC2, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(int32(1000))})
+	found, err := awsapi.List(ctx, "instances", pages, func(page *ec2.DescribeInstancesOutput) []*Instance {
+		return lo.FlatMap(page.Reservations, func(r types.Reservation, _ int) []*Instance { return lo.Map(r.Instances, convert) })
 	})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("listing instances: %w", err)
-		}
-		for _, reservation := range page.Reservations {
-			for _, described := range reservation.Instances {
-				instance := convert(described)
-				found[instance.id] = instance
-			}
-		}
-	}
-	return slices.SortedFunc(maps.Values(found), func(a, b *Instance) int { return strings.Compare(a.id, b.id) }), nil
+	// Two pages can have the same instance.
+	byID := lo.KeyBy(found, func(i *Instance) string { return i.id })
+	return slices.SortedFunc(maps.Values(byID), func(a, b *Instance) int { return strings.Compare(a.id, b.id) }), err
 }
 
-func convert(described types.Instance) *Instance {
+func convert(described types.Instance, _ int) *Instance {
+	placement := lo.FromPtr(described.Placement)
 	i := &Instance{
 		InstanceType: string(described.InstanceType),
-		Zone:         aws.ToString(lo.FromPtr(described.Placement).AvailabilityZone),
-		zoneID:       aws.ToString(lo.FromPtr(described.Placement).AvailabilityZoneId),
-		CapacityType: karpv1.CapacityTypeOnDemand,
+		Zone:         aws.ToString(placement.AvailabilityZone),
+		zoneID:       aws.ToString(placement.AvailabilityZoneId),
+		Partition:    aws.ToInt32(placement.PartitionNumber),
+		Tenancy:      lo.Ternary(placement.Tenancy == types.TenancyDefault, "", string(placement.Tenancy)),
+		CapacityType: lo.Ternary(described.InstanceLifecycle == types.InstanceLifecycleTypeSpot, karpv1.CapacityTypeSpot, karpv1.CapacityTypeOnDemand),
 		id:           aws.ToString(described.InstanceId),
 		state:        lo.FromPtr(described.State).Name,
 		tags:         tags.FromEC2(described.Tags),
@@ -173,15 +174,6 @@ func convert(described types.Instance) *Instance {
 	i.ClassName = i.tags[tags.NodeClass]
 	if profile := described.IamInstanceProfile; profile != nil {
 		i.Profile = path.Base(aws.ToString(profile.Arn))
-	}
-	if placed := described.Placement; placed != nil {
-		i.Partition = aws.ToInt32(placed.PartitionNumber)
-		if placed.Tenancy != types.TenancyDefault {
-			i.Tenancy = string(placed.Tenancy)
-		}
-	}
-	if described.InstanceLifecycle == types.InstanceLifecycleTypeSpot {
-		i.CapacityType = karpv1.CapacityTypeSpot
 	}
 	i.Instance = cloud.Instance{
 		ProviderID:  ProviderID(i.Zone, i.id),

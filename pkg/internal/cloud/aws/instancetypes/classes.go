@@ -9,40 +9,35 @@ import (
 	"sync"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Classes remembers the instance types of each class. It is safe for concurrent use.
 type Classes struct {
-	market       *Market
-	unavailable  *unavailable.Ledger
-	reservations *reservations.Book
-	groups       *placement.Groups
-	options      nodeclass.Options
+	Catalog      *Catalog
+	Unavailable  *unavailable.Cache
+	Reservations *lookup.Reservations
+	Groups       *lookup.PlacementGroups
+	Options      nodeclass.Options
 
+	// entries holds an *entry for each class's name. mu guards their fields.
+	entries sync.Map
 	mu      sync.Mutex
-	entries map[string]*entry
 }
 
 // entry holds two results, each after the inputs that it was made from.
 type entry struct {
 	class  *awsv1.EC2NodeClass
 	region *nodeclass.Region
-	group  placement.Group
+	group  lookup.PlacementGroup
 	types  []*catalog.InstanceType
 
-	view   *unavailable.View
-	offers []reservations.Offer
-	marked []*catalog.InstanceType
-}
-
-// NewClasses returns an empty Classes.
-func NewClasses(market *Market, ledger *unavailable.Ledger, book *reservations.Book, groups *placement.Groups, options nodeclass.Options) *Classes {
-	return &Classes{market: market, unavailable: ledger, reservations: book, groups: groups, options: options, entries: map[string]*entry{}}
+	view         *unavailable.View
+	reservations []lookup.Reservation
+	marked       []*catalog.InstanceType
 }
 
 // InstanceTypes returns what a resolved class can launch, sorted by name. It
@@ -51,39 +46,36 @@ func (c *Classes) InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) 
 	if len(class.Status.Subnets) == 0 || len(class.Status.AMIs) == 0 {
 		return nil, fmt.Errorf("EC2NodeClass %q has no subnets or no images in its status; see its conditions", class.Name)
 	}
-	region, err := c.market.Region(ctx)
+	region, err := c.Catalog.Region(ctx)
 	if err != nil {
 		return nil, err
 	}
-	group, err := c.groups.Of(ctx, class)
+	group, err := c.Groups.Of(ctx, class)
 	if err != nil {
 		return nil, fmt.Errorf("EC2NodeClass %q: %w", class.Name, err)
 	}
-	inputs, offers := inputsOf(class), c.reservations.Offers(ctx, class)
+	inputs, reservations := inputsOf(class), c.Reservations.Of(ctx, class)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := c.entries[class.Name]
+	known, _ := c.entries.Load(class.Name)
+	e, _ := known.(*entry)
 	if e == nil || e.region != region || e.group != group || !reflect.DeepEqual(e.class, inputs) {
 		e = &entry{class: inputs.DeepCopy(), region: region, group: group}
-		if e.types, err = nodeclass.FromFacts(e.class, region, c.options); err != nil {
+		if e.types, err = nodeclass.FromFacts(e.class, region, c.Options); err != nil {
 			return nil, err
 		}
 		addPlacement(e.types, group)
-		c.entries[class.Name] = e
+		c.entries.Store(class.Name, e)
 	}
-	if view := c.unavailable.View(); view != e.view || !slices.Equal(offers, e.offers) {
-		e.view, e.offers, e.marked = view, offers, mark(reserve(e.types, offers), view, inputs, group)
+	if view := c.Unavailable.View(); view != e.view || !slices.Equal(reservations, e.reservations) {
+		e.view, e.reservations, e.marked = view, reservations, mark(reserve(e.types, reservations), view, inputs, group)
 	}
 	return e.marked, nil
 }
 
 // Forget drops what is remembered of a class.
-func (c *Classes) Forget(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.entries, name)
-}
+func (c *Classes) Forget(name string) { c.entries.Delete(name) }
 
 // inputsOf returns the part of a class that decides its types. The order of its
 // subnets, which follows their free addresses, is no part of that.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -14,37 +13,39 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/pkg/ec2data"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // described is an instance type and where and how EC2 sells it.
 type described struct {
-	facts          *ec2data.Type
-	onDemand, spot bool
-	zones          []string
+	facts     *ec2data.Type
+	offerings []offeringKey
 }
 
 // describe returns the types that can be nodes, sorted by name.
 func describe(ctx context.Context, client *ec2.Client) ([]described, error) {
-	zones, err := offeredZones(ctx, client)
+	offeringPages := ec2.NewDescribeInstanceTypeOfferingsPaginator(client, &ec2.DescribeInstanceTypeOfferingsInput{
+		LocationType: types.LocationTypeAvailabilityZone, MaxResults: new(int32(1000)),
+	})
+	offered, err := awsapi.List(ctx, "instance type offerings", offeringPages, func(page *ec2.DescribeInstanceTypeOfferingsOutput) []types.InstanceTypeOffering {
+		return page.InstanceTypeOfferings
+	})
+	if err != nil {
+		return nil, err
+	}
+	zones := lo.GroupByMap(offered, func(o types.InstanceTypeOffering) (types.InstanceType, string) {
+		return o.InstanceType, aws.ToString(o.Location)
+	})
+	typePages := ec2.NewDescribeInstanceTypesPaginator(client, &ec2.DescribeInstanceTypesInput{MaxResults: new(int32(100))})
+	infos, err := awsapi.List(ctx, "instance types", typePages, func(page *ec2.DescribeInstanceTypesOutput) []types.InstanceTypeInfo { return page.InstanceTypes })
 	if err != nil {
 		return nil, err
 	}
 	var all []described
-	pages := ec2.NewDescribeInstanceTypesPaginator(client, &ec2.DescribeInstanceTypesInput{MaxResults: new(int32(100))})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("listing instance types: %w", err)
-		}
-		for _, info := range page.InstanceTypes {
-			if facts, ok := factsOf(info); ok && len(zones[facts.Name]) > 0 {
-				all = append(all, described{
-					facts:    facts,
-					onDemand: slices.Contains(info.SupportedUsageClasses, types.UsageClassTypeOnDemand),
-					spot:     slices.Contains(info.SupportedUsageClasses, types.UsageClassTypeSpot),
-					zones:    slices.Compact(slices.Sorted(slices.Values(zones[facts.Name]))),
-				})
-			}
+	for _, info := range infos {
+		if facts, ok := factsOf(info); ok && len(zones[info.InstanceType]) > 0 {
+			all = append(all, described{facts, offeringsOf(info, zones[info.InstanceType])})
 		}
 	}
 	if len(all) == 0 {
@@ -54,23 +55,16 @@ func describe(ctx context.Context, client *ec2.Client) ([]described, error) {
 	return slices.CompactFunc(all, func(a, b described) bool { return a.facts.Name == b.facts.Name }), nil
 }
 
-func offeredZones(ctx context.Context, client *ec2.Client) (map[string][]string, error) {
-	zones := map[string][]string{}
-	pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(client, &ec2.DescribeInstanceTypeOfferingsInput{
-		LocationType: types.LocationTypeAvailabilityZone,
-		MaxResults:   new(int32(1000)),
-	})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("listing instance type offerings: %w", err)
-		}
-		for _, offering := range page.InstanceTypeOfferings {
-			name := string(offering.InstanceType)
-			zones[name] = append(zones[name], aws.ToString(offering.Location))
+// offeringsOf relies on EC2's usage classes being named as the capacity types are.
+func offeringsOf(info types.InstanceTypeInfo, zones []string) (offerings []offeringKey) {
+	for _, zone := range slices.Compact(slices.Sorted(slices.Values(zones))) {
+		for _, capacityType := range []string{catalog.OnDemand, catalog.Spot} {
+			if slices.Contains(info.SupportedUsageClasses, types.UsageClassType(capacityType)) {
+				offerings = append(offerings, offeringKey{string(info.InstanceType), zone, capacityType})
+			}
 		}
 	}
-	return zones, nil
+	return offerings
 }
 
 // factsOf reports false for a type that cannot be a node.

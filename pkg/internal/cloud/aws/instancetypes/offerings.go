@@ -7,14 +7,11 @@ import (
 	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
-
-// Tenancies are the values of the tenancy label. The first is preferred.
-var Tenancies = []string{"default", "dedicated"}
 
 // reservedDiscount makes a reservation, which is paid for anyway, cheaper than any
 // other offering, while a small reserved type stays cheaper than a large one.
@@ -22,8 +19,8 @@ const reservedDiscount = 1e7
 
 // addPlacement gives types that nothing shares yet the labels that say where a
 // node runs.
-func addPlacement(types []*catalog.InstanceType, group placement.Group) {
-	choices := map[string][]string{awsv1.InstanceTenancyLabelKey: Tenancies}
+func addPlacement(types []*catalog.InstanceType, group lookup.PlacementGroup) {
+	choices := map[string][]string{awsv1.InstanceTenancyLabelKey: nodeclass.Cloud.Labels.Tenancies}
 	if group.Partitions > 0 {
 		choices[awsv1.PlacementGroupPartitionLabelKey] = group.PartitionNames()
 	}
@@ -37,17 +34,17 @@ func addPlacement(types []*catalog.InstanceType, group placement.Group) {
 
 // reserve copies the types that have a reservation, and shares the rest. A
 // reservation counts only where the class can launch its type.
-func reserve(types []*catalog.InstanceType, offers []reservations.Offer) []*catalog.InstanceType {
-	if len(offers) == 0 {
+func reserve(types []*catalog.InstanceType, reservations []lookup.Reservation) []*catalog.InstanceType {
+	if len(reservations) == 0 {
 		return types
 	}
 	types = slices.Clone(types)
-	for _, offer := range offers {
-		at := slices.IndexFunc(types, func(t *catalog.InstanceType) bool { return t.Name == offer.InstanceType })
+	for _, reserved := range reservations {
+		at := slices.IndexFunc(types, func(t *catalog.InstanceType) bool { return t.Name == reserved.InstanceType })
 		if at < 0 {
 			continue
 		}
-		local := lo.Filter(types[at].Offerings, func(o catalog.Offering, _ int) bool { return o.Zone == offer.Zone })
+		local := lo.Filter(types[at].Offerings, func(o catalog.Offering, _ int) bool { return o.Zone == reserved.Zone })
 		if len(local) == 0 {
 			continue
 		}
@@ -55,14 +52,14 @@ func reserve(types []*catalog.InstanceType, offers []reservations.Offer) []*cata
 		types[at] = new(*types[at])
 		types[at].Offerings = append(slices.Clip(types[at].Offerings), catalog.Offering{
 			Zone: sold.Zone, ZoneID: sold.ZoneID, CapacityType: catalog.Reserved, Price: sold.Price / reservedDiscount,
-			Unavailable: offer.Unavailable, Reservation: offer.Reservation,
+			Unavailable: reserved.Unavailable, Reservation: reserved.Reservation,
 		})
 	}
 	return types
 }
 
 // mark copies the types that have an unavailable offering, and shares the rest.
-func mark(types []*catalog.InstanceType, view *unavailable.View, class *awsv1.EC2NodeClass, group placement.Group) []*catalog.InstanceType {
+func mark(types []*catalog.InstanceType, view *unavailable.View, class *awsv1.EC2NodeClass, group lookup.PlacementGroup) []*catalog.InstanceType {
 	if view.Empty() && group.Zone == "" {
 		return types
 	}

@@ -57,6 +57,19 @@ func FromFacts(class *awsv1.EC2NodeClass, region *Region, options Options) ([]*c
 	return types, nil
 }
 
+// Problem is a definite answer about one of a class's conditions, unlike any other
+// error, which leaves the condition open.
+type Problem struct {
+	Reason, Message string
+	// Harmless is set if the condition is true all the same.
+	Harmless bool
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+// Failed returns a Problem that makes a condition false.
+func Failed(reason, message string) error { return &Problem{Reason: reason, Message: message} }
+
 // Validate reports the first setting of the class that cannot be interpreted.
 // The error names the field but not the class.
 func Validate(class *awsv1.EC2NodeClass) error {

@@ -3,11 +3,9 @@ package profiles
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/fnv"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,12 +13,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/iam/types"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/utils/clock"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 )
 
@@ -30,17 +29,18 @@ const (
 	recheckAfter = 15 * time.Minute
 )
 
-// ErrUnusable marks an error that only a change to the class or to IAM can mend.
-var ErrUnusable = errors.New("no usable instance profile")
+// unusable returns a problem that only a change to the class or to IAM can mend.
+func unusable(format string, args ...any) error {
+	return nodeclass.Failed("InstanceProfileUnusable", "no usable instance profile: "+fmt.Sprintf(format, args...))
+}
 
 // Manager creates and deletes profiles. It is safe for concurrent use.
 type Manager struct {
-	client          *iam.Client
-	cluster, region string
-	isolated        bool
+	*awsapi.Account
+
+	client *iam.Client
 	// checked maps a setting to the profile that was found to serve it.
 	checked *cache.Expiring
-	clock   clock.PassiveClock
 	// sweeps holds the latest sweep of each class, by its path.
 	sweeps sync.Map
 }
@@ -48,24 +48,20 @@ type Manager struct {
 type setting struct{ path, role, profile string }
 
 // New returns a Manager. In an isolated VPC it calls IAM only for a class with a role.
-func New(client *iam.Client, clock clock.Clock, cluster, region string, isolated bool) *Manager {
-	return &Manager{client: client, cluster: cluster, region: region, isolated: isolated, clock: clock, checked: cache.NewExpiringWithClock(clock)}
+func New(account *awsapi.Account) *Manager {
+	return &Manager{Account: account, client: iam.NewFromConfig(account.Config), checked: cache.NewExpiringWithClock(account.Clock)}
 }
 
-// Ensure returns the name of the profile that the class's new nodes get.
+// Ensure returns the name of the profile that the class's new nodes get, or a
+// *nodeclass.Problem if there can be none.
 //
 // A profile never changes its role, because running nodes would lose theirs. A
 // class whose role changes gets another profile, and keeps both until Prune or Release.
 func (m *Manager) Ensure(ctx context.Context, class *awsv1.EC2NodeClass) (string, error) {
-	if cached, ok := m.checked.Get(m.settingOf(class)); ok {
-		if name, ok := cached.(string); ok {
-			return name, nil
-		}
+	if name, ok := m.checked.Get(m.settingOf(class)); ok {
+		return name.(string), nil
 	}
-	ensure := m.ensureForRole
-	if class.Spec.Role == "" {
-		ensure = m.checkGiven
-	}
+	ensure := lo.Ternary(class.Spec.Role == "", m.checkGiven, m.ensureForRole)
 	name, err := ensure(ctx, class)
 	if err != nil {
 		return "", err
@@ -77,16 +73,16 @@ func (m *Manager) Ensure(ctx context.Context, class *awsv1.EC2NodeClass) (string
 func (m *Manager) checkGiven(ctx context.Context, class *awsv1.EC2NodeClass) (string, error) {
 	name := class.Spec.InstanceProfile
 	if name == "" {
-		return "", fmt.Errorf("%w: set spec.role or spec.instanceProfile", ErrUnusable)
+		return "", unusable("set spec.role or spec.instanceProfile")
 	}
-	if m.isolated {
+	if m.IsolatedVPC {
 		return name, nil
 	}
 	_, err := m.get(ctx, name)
-	switch code := apierror.Code(err); {
+	switch code := awsapi.Code(err); {
 	case code == noSuchEntity:
-		return "", fmt.Errorf("%w: spec.instanceProfile names %q, which does not exist; create it, or set spec.role instead", ErrUnusable, name)
-	case err != nil && !apierror.Denied(code): // A launch needs no right to read the profile.
+		return "", unusable("spec.instanceProfile names %q, which does not exist; create it, or set spec.role instead", name)
+	case err != nil && !awsapi.Denied(code): // A launch needs no right to read the profile.
 		return "", err
 	}
 	return name, nil
@@ -96,7 +92,7 @@ func (m *Manager) ensureForRole(ctx context.Context, class *awsv1.EC2NodeClass) 
 	role, name := roleName(class), m.nameFor(class)
 	if previous := class.Status.InstanceProfile; previous != "" && previous != name {
 		profile, err := m.get(ctx, previous)
-		if err != nil && apierror.Code(err) != noSuchEntity {
+		if err != nil && awsapi.Code(err) != noSuchEntity {
 			return "", err
 		}
 		if err == nil && m.owns(class, profile) && hasRole(profile, role) {
@@ -105,7 +101,7 @@ func (m *Manager) ensureForRole(ctx context.Context, class *awsv1.EC2NodeClass) 
 	}
 
 	profile, err := m.get(ctx, name)
-	if apierror.Code(err) == noSuchEntity {
+	if awsapi.Code(err) == noSuchEntity {
 		profile, err = m.create(ctx, class, name)
 	}
 	switch {
@@ -114,11 +110,11 @@ func (m *Manager) ensureForRole(ctx context.Context, class *awsv1.EC2NodeClass) 
 	case m.owns(class, profile) && hasRole(profile, role):
 		return name, nil
 	case !m.owns(class, profile) || len(profile.Roles) > 0:
-		return "", fmt.Errorf("%w: the profile %s has lost its tags or has another role than %s; delete it", ErrUnusable, name, role)
+		return "", unusable("the profile %s has lost its tags or has another role than %s; delete it", name, role)
 	}
 	_, err = m.client.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &name, RoleName: &role})
-	if apierror.Code(err) == noSuchEntity {
-		return "", fmt.Errorf("%w: check that spec.role %q exists (%s)", ErrUnusable, class.Spec.Role, apierror.Message(err))
+	if awsapi.Code(err) == noSuchEntity {
+		return "", unusable("check that spec.role %q exists (%s)", class.Spec.Role, awsapi.Message(err))
 	}
 	if err != nil {
 		return "", fmt.Errorf("adding role %s to instance profile %s: %w", role, name, err)
@@ -128,11 +124,11 @@ func (m *Manager) ensureForRole(ctx context.Context, class *awsv1.EC2NodeClass) 
 
 func (m *Manager) create(ctx context.Context, class *awsv1.EC2NodeClass, name string) (*types.InstanceProfile, error) {
 	input := &iam.CreateInstanceProfileInput{InstanceProfileName: &name, Path: new(m.pathOf(class))}
-	for _, tag := range tags.ForClass(m.cluster, class).With(tags.Set{corev1.LabelTopologyRegion: m.region}).EC2() {
+	for _, tag := range lo.Assign(tags.ForClass(m.ClusterName, class), tags.Set{corev1.LabelTopologyRegion: m.Config.Region}).EC2() {
 		input.Tags = append(input.Tags, types.Tag{Key: tag.Key, Value: tag.Value})
 	}
 	_, err := m.client.CreateInstanceProfile(ctx, input)
-	if apierror.Code(err) == "EntityAlreadyExists" {
+	if awsapi.Code(err) == "EntityAlreadyExists" {
 		return m.get(ctx, name)
 	}
 	if err != nil {
@@ -145,42 +141,37 @@ func (m *Manager) create(ctx context.Context, class *awsv1.EC2NodeClass, name st
 func (m *Manager) Release(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	m.checked.Delete(m.settingOf(class))
 	m.sweeps.Delete(m.pathOf(class))
-	if m.isolated && class.Spec.Role == "" {
+	if m.IsolatedVPC && class.Spec.Role == "" {
 		return nil
 	}
 	names, err := m.list(ctx, class)
-	// Older policies do not allow the listing, and leave only the current profile to find.
-	if err != nil && !apierror.Denied(apierror.Code(err)) {
+	if err != nil {
 		return err
 	}
-	if class.Spec.Role != "" {
+	if class.Spec.Role != "" { // The current profile can be found without a listing.
 		names = append(names, m.nameFor(class), class.Status.InstanceProfile)
 	}
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		if name == "" || name == class.Spec.InstanceProfile {
-			continue
-		}
-		if err := m.deleteIfOwned(ctx, class, name); err != nil && apierror.Code(err) != noSuchEntity {
+	return m.deleteOwned(ctx, class, lo.Without(lo.Uniq(names), "", class.Spec.InstanceProfile))
+}
+
+// list finds nothing under an older policy, which does not allow the listing.
+func (m *Manager) list(ctx context.Context, class *awsv1.EC2NodeClass) ([]string, error) {
+	pages := iam.NewListInstanceProfilesPaginator(m.client, &iam.ListInstanceProfilesInput{PathPrefix: new(m.pathOf(class))})
+	listed, err := awsapi.List(ctx, "instance profiles", pages, func(page *iam.ListInstanceProfilesOutput) []types.InstanceProfile { return page.InstanceProfiles })
+	if awsapi.Denied(awsapi.Code(err)) {
+		return nil, nil
+	}
+	return lo.Map(listed, func(p types.InstanceProfile, _ int) string { return aws.ToString(p.InstanceProfileName) }), err
+}
+
+// deleteOwned passes over the profiles that are gone, or are not the class's.
+func (m *Manager) deleteOwned(ctx context.Context, class *awsv1.EC2NodeClass, names []string) error {
+	for _, name := range names {
+		if err := m.deleteIfOwned(ctx, class, name); err != nil && awsapi.Code(err) != noSuchEntity {
 			return err
 		}
 	}
 	return nil
-}
-
-func (m *Manager) list(ctx context.Context, class *awsv1.EC2NodeClass) ([]string, error) {
-	var names []string
-	pages := iam.NewListInstanceProfilesPaginator(m.client, &iam.ListInstanceProfilesInput{PathPrefix: new(m.pathOf(class))})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("listing instance profiles: %w", err)
-		}
-		for _, profile := range page.InstanceProfiles {
-			names = append(names, aws.ToString(profile.InstanceProfileName))
-		}
-	}
-	return names, nil
 }
 
 func (m *Manager) deleteIfOwned(ctx context.Context, class *awsv1.EC2NodeClass, name string) error {
@@ -190,7 +181,7 @@ func (m *Manager) deleteIfOwned(ctx context.Context, class *awsv1.EC2NodeClass, 
 	}
 	for _, role := range profile.Roles {
 		_, err := m.client.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &name, RoleName: role.RoleName})
-		if err != nil && apierror.Code(err) != noSuchEntity {
+		if err != nil && awsapi.Code(err) != noSuchEntity {
 			return fmt.Errorf("removing the role from instance profile %s: %w", name, err)
 		}
 	}
@@ -213,11 +204,8 @@ func (m *Manager) get(ctx context.Context, name string) (*types.InstanceProfile,
 
 // owns checks the region too: IAM is global, and cluster names are not.
 func (m *Manager) owns(class *awsv1.EC2NodeClass, profile *types.InstanceProfile) bool {
-	set := tags.Set{}
-	for _, tag := range profile.Tags {
-		set[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-	}
-	return set.OwnedBy(m.cluster) && set[tags.NodeClass] == class.Name && set[corev1.LabelTopologyRegion] == m.region
+	set := tags.Set(lo.SliceToMap(profile.Tags, func(tag types.Tag) (string, string) { return aws.ToString(tag.Key), aws.ToString(tag.Value) }))
+	return set.OwnedBy(m.ClusterName) && set[tags.NodeClass] == class.Name && set[corev1.LabelTopologyRegion] == m.Config.Region
 }
 
 func (m *Manager) settingOf(class *awsv1.EC2NodeClass) setting {
@@ -225,7 +213,7 @@ func (m *Manager) settingOf(class *awsv1.EC2NodeClass) setting {
 }
 
 func (m *Manager) pathOf(class *awsv1.EC2NodeClass) string {
-	return path.Join("/karpenter", m.region, m.cluster, string(class.UID)) + "/"
+	return path.Join("/karpenter", m.Config.Region, m.ClusterName, string(class.UID)) + "/"
 }
 
 // nameFor is a function of the class, so a profile is found again even if the
@@ -233,7 +221,7 @@ func (m *Manager) pathOf(class *awsv1.EC2NodeClass) string {
 func (m *Manager) nameFor(class *awsv1.EC2NodeClass) string {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(m.pathOf(class) + class.Name + "/" + roleName(class))) // A hash cannot fail.
-	return fmt.Sprintf("%s_%d", m.cluster, hash.Sum64())
+	return fmt.Sprintf("%s_%d", m.ClusterName, hash.Sum64())
 }
 
 // roleName drops the role's path, which IAM refuses here.

@@ -2,13 +2,11 @@ package profiles
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
 )
 
 // SweepInterval is longer than a launch can stay unlisted, and than a profile is
@@ -25,21 +23,18 @@ type sweep struct {
 // one version of the class, have found no instance with them. inUse lists the profiles
 // of all the cluster's instances. Calls between sweeps do nothing.
 func (m *Manager) Prune(ctx context.Context, class *awsv1.EC2NodeClass, inUse func(context.Context) ([]string, error)) error {
-	if m.isolated && class.Spec.Role == "" {
+	if m.IsolatedVPC && class.Spec.Role == "" {
 		return nil
 	}
-	current := sweep{at: m.clock.Now(), generation: class.Generation}
+	current := sweep{at: m.Clock.Now(), generation: class.Generation}
 	stored, _ := m.sweeps.LoadOrStore(m.pathOf(class), current)
 	previous, _ := stored.(sweep)
-	if m.clock.Since(previous.at) < SweepInterval {
+	if m.Clock.Since(previous.at) < SweepInterval {
 		return nil
 	}
 	defer func() { m.sweeps.Store(m.pathOf(class), current) }()
 
 	names, err := m.list(ctx, class)
-	if apierror.Denied(apierror.Code(err)) {
-		return nil // Older policies do not allow the listing.
-	}
 	if names = lo.Without(names, class.Status.InstanceProfile); err != nil || len(names) == 0 {
 		return err
 	}
@@ -48,13 +43,8 @@ func (m *Manager) Prune(ctx context.Context, class *awsv1.EC2NodeClass, inUse fu
 		return err
 	}
 	current.unused = lo.Without(names, used...)
-	for _, name := range current.unused {
-		if previous.generation != current.generation || !slices.Contains(previous.unused, name) {
-			continue
-		}
-		if err := m.deleteIfOwned(ctx, class, name); err != nil && apierror.Code(err) != noSuchEntity {
-			return err
-		}
+	if previous.generation != current.generation {
+		return nil
 	}
-	return nil
+	return m.deleteOwned(ctx, class, lo.Intersect(current.unused, previous.unused))
 }

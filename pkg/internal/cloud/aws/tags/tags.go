@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -45,31 +46,17 @@ func ownerKey(cluster string) string { return "kubernetes.io/cluster/" + cluster
 
 // ForClass returns the tags of everything that is created for a class.
 func ForClass(cluster string, class *awsv1.EC2NodeClass) Set {
-	return Set(class.Spec.Tags).With(Set{ownerKey(cluster): owned, ClusterName: cluster, NodeClass: class.Name})
+	return lo.Assign(class.Spec.Tags, Set{ownerKey(cluster): owned, ClusterName: cluster, NodeClass: class.Name})
 }
 
-// With returns a copy of s with tags added or replaced.
-func (s Set) With(added Set) Set {
-	merged := make(Set, len(s)+len(added))
-	maps.Copy(merged, s)
-	maps.Copy(merged, added)
-	return merged
-}
+// LaunchedBy reports whether these are the tags of an instance or a launch template
+// that was created for one of the cluster's classes. Managed node groups and EKS Auto
+// Mode share the cluster's tags but have no class. The pool's tag is empty for a claim
+// without a pool.
+func (s Set) LaunchedBy(cluster string) bool { return s.Lacking(cluster) == "" }
 
-// OwnedBy reports whether these are the tags of something that was created for
-// one of the cluster's classes. Managed node groups and EKS Auto Mode share the
-// cluster's tags but have no class.
-func (s Set) OwnedBy(cluster string) bool {
-	name, named := s[ClusterName]
-	return s[ownerKey(cluster)] == owned && s[NodeClass] != "" && (!named || name == cluster)
-}
-
-// LaunchedBy is OwnedBy for instances and launch templates, which also have a
-// pool's tag. Its value is empty for a claim without a pool.
-func (s Set) LaunchedBy(cluster string) bool {
-	_, pooled := s[NodePool]
-	return pooled && s.OwnedBy(cluster)
-}
+// OwnedBy is LaunchedBy for instance profiles, which have no pool.
+func (s Set) OwnedBy(cluster string) bool { return lo.Assign(s, Set{NodePool: ""}).LaunchedBy(cluster) }
 
 // Lacking names, for a user, the tags without which LaunchedBy is false.
 func (s Set) Lacking(cluster string) string {
@@ -91,20 +78,12 @@ func (s Set) Lacking(cluster string) string {
 
 // EC2 returns the tags sorted by key, so that equal sets make equal requests.
 func (s Set) EC2() []types.Tag {
-	list := make([]types.Tag, 0, len(s))
-	for _, key := range slices.Sorted(maps.Keys(s)) {
-		list = append(list, types.Tag{Key: new(key), Value: new(s[key])})
-	}
-	return list
+	return lo.Map(slices.Sorted(maps.Keys(s)), func(key string, _ int) types.Tag { return types.Tag{Key: &key, Value: new(s[key])} })
 }
 
 // FromEC2 returns the tags of a resource.
 func FromEC2(list []types.Tag) Set {
-	set := make(Set, len(list))
-	for _, tag := range list {
-		set[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-	}
-	return set
+	return lo.SliceToMap(list, func(tag types.Tag) (string, string) { return aws.ToString(tag.Key), aws.ToString(tag.Value) })
 }
 
 // Filter returns one filter of a Describe call.
@@ -115,19 +94,6 @@ func Filter(name string, values ...string) types.Filter {
 // ClusterFilters narrow a listing towards LaunchedBy, which still has to be checked.
 func ClusterFilters(cluster string) []types.Filter {
 	return []types.Filter{Filter("tag:"+ownerKey(cluster), owned), Filter("tag-key", NodeClass)}
-}
-
-// SelectorFilters returns the filters for the tags of a selector term.
-func SelectorFilters(selector map[string]string) []types.Filter {
-	var filters []types.Filter
-	for _, key := range slices.Sorted(maps.Keys(selector)) {
-		if selector[key] == "*" {
-			filters = append(filters, Filter("tag-key", key))
-		} else {
-			filters = append(filters, Filter("tag:"+key, selector[key]))
-		}
-	}
-	return filters
 }
 
 // Validate reports a tag of the class that EC2 would refuse.

@@ -62,7 +62,7 @@ func (s Spec) data() *types.RequestLaunchTemplateData {
 		NetworkInterfaces:   s.interfaces(),
 		TagSpecifications:   []types.LaunchTemplateTagSpecificationRequest{{ResourceType: types.ResourceTypeNetworkInterface, Tags: s.Tags.EC2()}},
 	}
-	data.CapacityReservationSpecification, data.InstanceMarketOptions = s.Reservation.target(), s.Reservation.market()
+	s.Reservation.addTo(data)
 	if p := s.Placement; p != (Placement{}) {
 		data.Placement = &types.LaunchTemplatePlacementRequest{
 			GroupId: lo.EmptyableToPtr(p.GroupID), PartitionNumber: lo.EmptyableToPtr(p.Partition), Tenancy: types.Tenancy(p.Tenancy),
@@ -79,28 +79,19 @@ func (s Spec) data() *types.RequestLaunchTemplateData {
 	return data
 }
 
-func (r Reservation) target() *types.LaunchTemplateCapacityReservationSpecificationRequest {
-	switch {
-	case r.ID != "":
-		return &types.LaunchTemplateCapacityReservationSpecificationRequest{
+func (r Reservation) addTo(data *types.RequestLaunchTemplateData) {
+	if r.ID != "" {
+		data.CapacityReservationSpecification = &types.LaunchTemplateCapacityReservationSpecificationRequest{
 			CapacityReservationPreference: types.CapacityReservationPreferenceCapacityReservationsOnly,
 			CapacityReservationTarget:     &types.CapacityReservationTarget{CapacityReservationId: &r.ID},
 		}
-	case r.None:
-		return &types.LaunchTemplateCapacityReservationSpecificationRequest{CapacityReservationPreference: types.CapacityReservationPreferenceNone}
-	default:
-		return nil
+	} else if r.None {
+		data.CapacityReservationSpecification = &types.LaunchTemplateCapacityReservationSpecificationRequest{CapacityReservationPreference: types.CapacityReservationPreferenceNone}
 	}
-}
-
-func (r Reservation) market() *types.LaunchTemplateInstanceMarketOptionsRequest {
-	switch {
-	case r.CapacityBlock:
-		return &types.LaunchTemplateInstanceMarketOptionsRequest{MarketType: types.MarketTypeCapacityBlock}
-	case r.Interruptible:
-		return &types.LaunchTemplateInstanceMarketOptionsRequest{MarketType: types.MarketTypeInterruptibleCapacityReservation}
-	default:
-		return nil
+	if r.CapacityBlock {
+		data.InstanceMarketOptions = &types.LaunchTemplateInstanceMarketOptionsRequest{MarketType: types.MarketTypeCapacityBlock}
+	} else if r.Interruptible {
+		data.InstanceMarketOptions = &types.LaunchTemplateInstanceMarketOptionsRequest{MarketType: types.MarketTypeInterruptibleCapacityReservation}
 	}
 }
 

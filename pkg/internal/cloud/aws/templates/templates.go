@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,10 +16,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"k8s.io/utils/clock"
+	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/apierror"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 )
 
@@ -27,8 +28,8 @@ const namePrefix = awsv1.Group + "/"
 // maxIdle is how long a template that no launch uses is kept.
 const maxIdle = 10 * time.Minute
 
-// pressedIdle replaces maxIdle when the account has reached its quota of templates.
-const pressedIdle = time.Minute
+// maxIdleAtQuota replaces maxIdle when the account has reached its quota of templates.
+const maxIdleAtQuota = time.Minute
 
 // Missing reports whether an error code means that a template does not exist.
 func Missing(code string) bool {
@@ -39,9 +40,7 @@ func Missing(code string) bool {
 // content, so equal launches share one, also across restarts. A Store is safe for
 // concurrent use.
 type Store struct {
-	client  *ec2.Client
-	clock   clock.PassiveClock
-	cluster string
+	*awsapi.Account
 
 	mu      sync.Mutex
 	entries map[string]*entry
@@ -57,8 +56,8 @@ type entry struct {
 }
 
 // NewStore returns a Store that knows of no template yet.
-func NewStore(client *ec2.Client, clock clock.PassiveClock, cluster string) *Store {
-	return &Store{client: client, clock: clock, cluster: cluster, entries: map[string]*entry{}}
+func NewStore(account *awsapi.Account) *Store {
+	return &Store{Account: account, entries: map[string]*entry{}}
 }
 
 // Ensure returns the name of the template for spec, and creates it if need be.
@@ -82,11 +81,11 @@ func (s *Store) Ensure(ctx context.Context, spec Spec) (string, error) {
 		LaunchTemplateData: data,
 		TagSpecifications:  []types.TagSpecification{{ResourceType: types.ResourceTypeLaunchTemplate, Tags: spec.Tags.EC2()}},
 	}
-	_, err = s.client.CreateLaunchTemplate(ctx, input)
-	if code := apierror.Code(err); (code == "MaxTemplateLimitExceeded" || code == "LaunchTemplateLimitExceeded") && s.deleteIdle(ctx, pressedIdle) == nil {
-		_, err = s.client.CreateLaunchTemplate(ctx, input)
+	_, err = s.EC2.CreateLaunchTemplate(ctx, input)
+	if code := awsapi.Code(err); (code == "MaxTemplateLimitExceeded" || code == "LaunchTemplateLimitExceeded") && s.deleteIdle(ctx, maxIdleAtQuota) == nil {
+		_, err = s.EC2.CreateLaunchTemplate(ctx, input)
 	}
-	if err != nil && apierror.Code(err) != "InvalidLaunchTemplateName.AlreadyExistsException" {
+	if err != nil && awsapi.Code(err) != "InvalidLaunchTemplateName.AlreadyExistsException" {
 		return "", fmt.Errorf("creating launch template %s: %w", name, err)
 	}
 	e.exists = true
@@ -99,15 +98,15 @@ func (s *Store) use(name string) *entry {
 	if s.entries[name] == nil {
 		s.entries[name] = &entry{}
 	}
-	s.entries[name].used = s.clock.Now()
+	s.entries[name].used = s.Clock.Now()
 	return s.entries[name]
 }
 
-// Forget makes the next Ensure create a template again.
-func (s *Store) Forget(name string) {
+// Forget makes the next Ensure create these templates again.
+func (s *Store) Forget(names ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.entries, name)
+	maps.DeleteFunc(s.entries, func(name string, _ *entry) bool { return slices.Contains(names, name) })
 }
 
 // DeleteIdle deletes the cluster's templates that have not been used for maxIdle.
@@ -121,10 +120,10 @@ func (s *Store) deleteIdle(ctx context.Context, unusedFor time.Duration) error {
 	}
 	var idle []string
 	s.mu.Lock()
-	isIdle := func(_ string, e *entry) bool { return s.clock.Since(e.used) >= unusedFor }
+	isIdle := func(_ string, e *entry) bool { return s.Clock.Since(e.used) >= unusedFor }
 	for name := range listed {
 		if e := s.entries[name]; e == nil {
-			s.entries[name] = &entry{used: s.clock.Now()}
+			s.entries[name] = &entry{used: s.Clock.Now()}
 		} else if isIdle(name, e) {
 			idle = append(idle, name)
 		}
@@ -140,42 +139,26 @@ func (s *Store) DeleteClass(ctx context.Context, class string) error {
 	if err != nil {
 		return err
 	}
-	var names []string
-	for name, set := range listed {
-		if set[tags.NodeClass] == class {
-			s.Forget(name)
-			names = append(names, name)
-		}
-	}
+	names := lo.Keys(lo.PickBy(listed, func(_ string, set tags.Set) bool { return set[tags.NodeClass] == class }))
+	s.Forget(names...)
 	return s.delete(ctx, names)
 }
 
 // list returns the tags of the cluster's templates, by name.
 func (s *Store) list(ctx context.Context) (map[string]tags.Set, error) {
-	listed := map[string]tags.Set{}
-	pages := ec2.NewDescribeLaunchTemplatesPaginator(s.client, &ec2.DescribeLaunchTemplatesInput{
-		Filters: tags.ClusterFilters(s.cluster), MaxResults: new(int32(200)),
-	})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("listing launch templates: %w", err)
-		}
-		for _, template := range page.LaunchTemplates {
-			name, set := aws.ToString(template.LaunchTemplateName), tags.FromEC2(template.Tags)
-			if strings.HasPrefix(name, namePrefix) && set.LaunchedBy(s.cluster) {
-				listed[name] = set
-			}
-		}
-	}
-	return listed, nil
+	pages := ec2.NewDescribeLaunchTemplatesPaginator(s.EC2, &ec2.DescribeLaunchTemplatesInput{Filters: tags.ClusterFilters(s.ClusterName), MaxResults: new(int32(200))})
+	all, err := awsapi.List(ctx, "launch templates", pages, func(page *ec2.DescribeLaunchTemplatesOutput) []types.LaunchTemplate { return page.LaunchTemplates })
+	return lo.FilterSliceToMap(all, func(template types.LaunchTemplate) (string, tags.Set, bool) {
+		name, set := aws.ToString(template.LaunchTemplateName), tags.FromEC2(template.Tags)
+		return name, set, strings.HasPrefix(name, namePrefix) && set.LaunchedBy(s.ClusterName)
+	}), err
 }
 
 func (s *Store) delete(ctx context.Context, names []string) error {
 	var failures []error
 	for _, name := range names {
-		_, err := s.client.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateName: &name})
-		if err != nil && !Missing(apierror.Code(err)) {
+		_, err := s.EC2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateName: &name})
+		if err != nil && !Missing(awsapi.Code(err)) {
 			failures = append(failures, fmt.Errorf("deleting launch template %s: %w", name, err))
 		}
 	}

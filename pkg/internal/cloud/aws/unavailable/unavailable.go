@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/clock"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
@@ -44,8 +45,8 @@ func CapacityType(capacityType string) Key { return Key{capacityType: capacityTy
 // Subnet returns the key of a subnet that has no free addresses.
 func Subnet(id string) Key { return Key{subnet: id} }
 
-// Ledger holds the current refusals. It is safe for concurrent use.
-type Ledger struct {
+// Cache holds the current refusals. It is safe for concurrent use.
+type Cache struct {
 	clock clock.PassiveClock
 
 	mu      sync.Mutex
@@ -59,47 +60,47 @@ type entry struct {
 	expires time.Time
 }
 
-// NewLedger returns an empty Ledger.
-func NewLedger(clock clock.PassiveClock) *Ledger {
-	return &Ledger{clock: clock, entries: map[Key]entry{}}
+// NewCache returns an empty Cache.
+func NewCache(clock clock.PassiveClock) *Cache {
+	return &Cache{clock: clock, entries: map[Key]entry{}}
 }
 
 // Mark records a refusal, with a short phrase such as "no capacity".
-func (l *Ledger) Mark(key Key, reason string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.entries[key].reason != reason {
-		l.view = nil
+func (c *Cache) Mark(key Key, reason string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[key].reason != reason {
+		c.view = nil
 	}
-	l.entries[key] = entry{reason, l.clock.Now().Add(Duration)}
+	c.entries[key] = entry{reason, c.clock.Now().Add(Duration)}
 }
 
 // Clear ends a refusal before its time.
-func (l *Ledger) Clear(key Key) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, marked := l.entries[key]; marked {
-		delete(l.entries, key)
-		l.view = nil
+func (c *Cache) Clear(key Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, marked := c.entries[key]; marked {
+		delete(c.entries, key)
+		c.view = nil
 	}
 }
 
 // View returns the refusals in force. It returns the same pointer for as long as
 // they stay the same.
-func (l *Ledger) View() *View {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now, before := l.clock.Now(), len(l.entries)
-	maps.DeleteFunc(l.entries, func(_ Key, e entry) bool { return !now.Before(e.expires) })
-	if l.view == nil || len(l.entries) != before {
-		l.view = &View{entries: maps.Clone(l.entries), smallest: map[quota]Key{}}
-		for key := range l.entries {
-			if least, seen := l.view.smallest[key.quota]; key.quota != (quota{}) && (!seen || key.vcpus < least.vcpus) {
-				l.view.smallest[key.quota] = key
+func (c *Cache) View() *View {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, before := c.clock.Now(), len(c.entries)
+	maps.DeleteFunc(c.entries, func(_ Key, e entry) bool { return !now.Before(e.expires) })
+	if c.view == nil || len(c.entries) != before {
+		c.view = &View{entries: maps.Clone(c.entries), smallest: map[quota]Key{}}
+		for key := range c.entries {
+			if least, seen := c.view.smallest[key.quota]; key.quota != (quota{}) && (!seen || key.vcpus < least.vcpus) {
+				c.view.smallest[key.quota] = key
 			}
 		}
 	}
-	return l.view
+	return c.view
 }
 
 // View is the refusals of one moment.
@@ -153,17 +154,6 @@ func (v *View) SubnetFull(id string) bool {
 // SubnetIn returns the zone's first subnet that is not full, else its first
 // subnet, else "".
 func (v *View) SubnetIn(zone string, subnets []awsv1.Subnet) string {
-	first := ""
-	for _, subnet := range subnets {
-		if subnet.Zone != zone {
-			continue
-		}
-		if !v.SubnetFull(subnet.ID) {
-			return subnet.ID
-		}
-		if first == "" {
-			first = subnet.ID
-		}
-	}
-	return first
+	first, _ := lo.Find(subnets, func(s awsv1.Subnet) bool { return s.Zone == zone })
+	return lo.FindOrElse(subnets, first, func(s awsv1.Subnet) bool { return s.Zone == zone && !v.SubnetFull(s.ID) }).ID
 }

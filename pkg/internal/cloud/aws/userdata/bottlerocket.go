@@ -120,11 +120,7 @@ func depthOf(value any) int {
 }
 
 func objectOf(values map[string]string) object {
-	result := make(object, len(values))
-	for key, value := range values {
-		result[key] = value
-	}
-	return result
+	return lo.MapValues(values, func(value, _ string) any { return value })
 }
 
 // overlay copies generated into own, and merges the tables that both have.

@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
 )
 
@@ -52,7 +51,7 @@ func withEverySetting(class *awsv1.EC2NodeClass) *awsv1.EC2NodeClass {
 	return class
 }
 
-func named(name string) cluster.Info {
+func named(name string) userdata.Cluster {
 	renamed := info
 	renamed.Name = name
 	return renamed
@@ -60,7 +59,7 @@ func named(name string) cluster.Info {
 
 var _ = Describe("AL2", func() {
 	// arguments runs the generated script in bash, with a bootstrap script that prints what it is given.
-	arguments := func(class *awsv1.EC2NodeClass, info cluster.Info) []string {
+	arguments := func(class *awsv1.EC2NodeClass, info userdata.Cluster) []string {
 		GinkgoHelper()
 		parts := partsOf(Default, lo.Must(userdata.Render(class, info, dottedNode)))
 		dir := GinkgoT().TempDir()
@@ -80,7 +79,7 @@ var _ = Describe("AL2", func() {
 	})
 
 	DescribeTable("derives the DNS server from the service range", Label("server"), func(services, want string) {
-		Expect(strings.Join(arguments(classOf("AL2", ""), cluster.Info{Name: "demo", ServiceCIDR: services}), " ")).To(ContainSubstring(want))
+		Expect(strings.Join(arguments(classOf("AL2", ""), userdata.Cluster{Name: "demo", ServiceCIDR: services}), " ")).To(ContainSubstring(want))
 	},
 		Entry(nil, "192.168.4.0/22", "--dns-cluster-ip 192.168.4.10 --use-max-pods"),
 		Entry(nil, "fd00:1::/108", "--dns-cluster-ip fd00:1::a --ip-family ipv6 --service-ipv6-cidr fd00:1::/108 "),
@@ -187,7 +186,7 @@ var _ = Describe("Windows", func() {
 
 	It("refuses what would end the block, and an IPv6 cluster", func() {
 		Expect(userdata.Render(classOf("Windows2025", "a</powershell>b"), info, dottedNode)).Error().To(MatchError(ContainSubstring("plain PowerShell")))
-		Expect(userdata.Render(classOf("Windows2025", ""), cluster.Info{ServiceCIDR: "fd00::/108"}, dottedNode)).Error().To(MatchError(ContainSubstring("IPv6")))
+		Expect(userdata.Render(classOf("Windows2025", ""), userdata.Cluster{ServiceCIDR: "fd00::/108"}, dottedNode)).Error().To(MatchError(ContainSubstring("IPv6")))
 	})
 })
 

@@ -9,8 +9,6 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 )
 
 // kubeletFlags returns the settings of a node as a command line. The images split
@@ -43,17 +41,12 @@ func (b boot) kubeletFlags() string {
 }
 
 // dnsServer is always named to a bootstrap script, whose own guess is wrong in a
-// cluster with a service range of its own.
+// cluster with a service range of its own. EKS puts DNS at the range's tenth address.
 func (b boot) dnsServer() (string, error) {
 	if len(b.kubelet.ClusterDNS) > 0 {
 		return b.kubelet.ClusterDNS[0], nil
 	}
-	return usualDNSServer(b.cluster)
-}
-
-// usualDNSServer returns the tenth address of the service range, where EKS puts DNS.
-func usualDNSServer(info cluster.Info) (string, error) {
-	services, err := netip.ParsePrefix(info.ServiceCIDR)
+	services, err := netip.ParsePrefix(b.cluster.ServiceCIDR)
 	if err != nil {
 		return "", fmt.Errorf("the cluster's service range cannot be read (%w); set spec.kubelet.clusterDNS", err)
 	}

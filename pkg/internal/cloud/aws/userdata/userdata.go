@@ -13,12 +13,28 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 )
 
 // MaxBytes is EC2's limit on user data, before base64.
 const MaxBytes = 16 << 10
+
+// Cluster is what a node needs to know in order to join.
+type Cluster struct {
+	Name     string
+	Endpoint string
+	// CABundle is PEM in base64.
+	CABundle string
+	// Version is a minor version, such as "1.34".
+	Version     string
+	ServiceCIDR string
+	// DNS is the address of the cluster's DNS service, or empty to leave the node
+	// to derive it from ServiceCIDR.
+	DNS string
+}
+
+// IPv6 reports whether the cluster's pods and services use IPv6.
+func (c Cluster) IPv6() bool { return strings.Contains(c.ServiceCIDR, ":") }
 
 // Node is what a kubelet is told about its node.
 type Node struct {
@@ -33,12 +49,7 @@ type Node struct {
 // are the same for all claims of a pool that chose the same custom labels, so that
 // those share launch templates. Registration adds the labels that are left out.
 func NodeOf(claim *karpv1.NodeClaim, capacityType string) Node {
-	node := Node{Labels: map[string]string{}}
-	for key, value := range claim.Labels {
-		if setByKubelet(key) {
-			node.Labels[key] = value
-		}
-	}
+	node := Node{Labels: lo.PickBy(claim.Labels, func(key, _ string) bool { return setByKubelet(key) })}
 	node.Labels[karpv1.CapacityTypeLabelKey] = capacityType
 	node.Labels[karpv1.DoNotSyncTaintsLabelKey] = "true"
 
@@ -78,7 +89,7 @@ var renderers = map[awsv1.AMIFamily]func(boot) (string, error){
 }
 
 // Render returns the user data of a node of the class. Equal inputs give equal bytes.
-func Render(class *awsv1.EC2NodeClass, info cluster.Info, node Node) (string, error) {
+func Render(class *awsv1.EC2NodeClass, info Cluster, node Node) (string, error) {
 	data := class.Spec.UserData
 	if family := nodeclass.Family(class); family != awsv1.AMIFamilyCustom && len(data) <= MaxBytes {
 		render, known := renderers[family]
@@ -109,7 +120,7 @@ func Render(class *awsv1.EC2NodeClass, info cluster.Info, node Node) (string, er
 // boot is what goes into one node's user data.
 type boot struct {
 	class   *awsv1.EC2NodeClass
-	cluster cluster.Info
+	cluster Cluster
 	node    Node
 	// kubelet is the class's, with the cluster's DNS server if the class names none.
 	kubelet awsv1.KubeletConfiguration

@@ -17,7 +17,6 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
 )
 
@@ -32,7 +31,7 @@ const (
 		"--//\nContent-Type: text/x-shellscript\n\necho 1\n--//\nContent-Type: application/node.eks.aws\n\nkind: NodeConfig\n--//--\n"
 )
 
-var info = cluster.Info{Name: "demo", Endpoint: "https://api.example", CABundle: "Q0E=", ServiceCIDR: "10.100.0.0/16", DNS: "10.100.0.10"}
+var info = userdata.Cluster{Name: "demo", Endpoint: "https://api.example", CABundle: "Q0E=", ServiceCIDR: "10.100.0.0/16", DNS: "10.100.0.10"}
 
 type part struct{ Type, Body string }
 

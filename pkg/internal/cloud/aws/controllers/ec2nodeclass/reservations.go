@@ -13,7 +13,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/reservations"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 )
 
@@ -27,7 +27,7 @@ func (c *Controller) followReservations(ctx context.Context, class *awsv1.EC2Nod
 		if claim.Labels[karpv1.CapacityTypeLabelKey] != karpv1.CapacityTypeReserved || claim.Status.ProviderID == "" || claim.DeletionTimestamp != nil {
 			continue
 		}
-		if r := selected[claim.Labels[awsv1.CapacityReservationIDLabelKey]]; reservations.BlockClosing(r, c.Clock.Now()) {
+		if r := selected[claim.Labels[awsv1.CapacityReservationIDLabelKey]]; nodeclass.BlockClosing(r, c.Clock.Now()) {
 			errs = append(errs, client.IgnoreNotFound(c.Discard(ctx, claim, "capacity_block_ending", "CapacityBlockEnding",
 				fmt.Sprintf("Capacity block %s ends at %s, so the node is drained before EC2 terminates it", r.ID, r.EndTime.UTC().Format(time.RFC3339)))))
 		} else if outlivesReservation(claim) {
@@ -54,7 +54,7 @@ func (c *Controller) followReservations(ctx context.Context, class *awsv1.EC2Nod
 
 // outlivesReservation is false where EC2 ends the instance along with its reservation.
 func outlivesReservation(claim *karpv1.NodeClaim) bool {
-	return claim.Labels[awsv1.CapacityReservationTypeLabelKey] != reservations.CapacityBlock && claim.Labels[awsv1.CapacityReservationInterruptibleLabelKey] != "true"
+	return claim.Labels[awsv1.CapacityReservationTypeLabelKey] != nodeclass.CapacityBlock && claim.Labels[awsv1.CapacityReservationInterruptibleLabelKey] != "true"
 }
 
 // demote changes the claim last, since its labels are what brings another attempt.

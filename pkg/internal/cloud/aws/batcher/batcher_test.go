@@ -1,4 +1,4 @@
-package batch_test
+package batcher_test
 
 import (
 	"context"
@@ -11,23 +11,23 @@ import (
 	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/batch"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/batcher"
 )
 
 // These tests need the simulated time of synctest, which Ginkgo cannot run in.
 
 // doubler returns a Batcher whose runs take a minute, and the inputs of each.
-func doubler() (*batch.Batcher[int, int], chan []int) {
+func doubler() (*batcher.Batcher[int, []int], chan []int) {
 	runs := make(chan []int, 10)
-	return &batch.Batcher[int, int]{
+	return &batcher.Batcher[int, []int]{
 		Size: 3, Window: time.Second, Pace: rate.NewLimiter(rate.Every(10*time.Second), 1),
-		Run: func(ctx context.Context, inputs []int) []batch.Result[int] {
+		Run: func(ctx context.Context, inputs []int) ([]int, error) {
 			runs <- inputs
 			select {
 			case <-ctx.Done():
 			case <-time.After(time.Minute):
 			}
-			return lo.Map(inputs, func(n, _ int) batch.Result[int] { return batch.Result[int]{Value: 2 * n, Err: ctx.Err()} })
+			return lo.Map(inputs, func(n, _ int) int { return 2 * n }), ctx.Err()
 		},
 	}, runs
 }
@@ -38,7 +38,10 @@ func TestBatchesFillWhileTheyWaitTheirTurn(t *testing.T) {
 		b, runs := doubler()
 		var calls sync.WaitGroup
 		for n, key := range []string{"a", "a", "a", "b", "a", "a"} {
-			calls.Go(func() { g.Expect(b.Do(t.Context(), key, n)).To(Equal(2 * n)) })
+			calls.Go(func() {
+				doubled, index := lo.Must2(b.Do(t.Context(), key, n))
+				g.Expect(doubled[index]).To(Equal(2 * n))
+			})
 			time.Sleep(1500 * time.Millisecond)
 		}
 		calls.Wait()
@@ -64,7 +67,7 @@ func TestACallerThatLeavesDoesNotFailTheOthers(t *testing.T) {
 				calls.Go(func() {
 					ctx, cancel := context.WithTimeout(t.Context(), patience)
 					defer cancel()
-					_, errs[n] = b.Do(ctx, "", n)
+					_, _, errs[n] = b.Do(ctx, "", n)
 				})
 				synctest.Wait()
 			}
@@ -82,7 +85,7 @@ func TestThrottlingStretchesTheWindowForAWhile(t *testing.T) {
 		windows := lo.Map([]bool{true, true, true, false, false}, func(throttled bool, _ int) float64 {
 			b.Throttled(throttled)
 			began := time.Now()
-			lo.Must(b.Do(t.Context(), "", 1))
+			lo.Must2(b.Do(t.Context(), "", 1))
 			return (time.Since(began) - time.Minute).Seconds()
 		})
 		NewWithT(t).Expect(windows).To(Equal([]float64{2, 4, 5, 4, 3.25}))

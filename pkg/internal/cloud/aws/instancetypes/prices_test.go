@@ -1,4 +1,4 @@
-package prices
+package instancetypes
 
 import (
 	"context"
@@ -13,15 +13,24 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/stowage-sh/stowage/pkg/ec2data"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )
 
-func TestPrices(t *testing.T) {
+func TestInstanceTypes(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "prices")
+	RunSpecs(t, "instancetypes")
 }
 
-var _ = Describe("a Table", func() {
+func onDemand(instanceType string) offeringKey {
+	return offeringKey{instanceType, "a", catalog.OnDemand}
+}
+func spot(instanceType, zone string) offeringKey {
+	return offeringKey{instanceType, zone, catalog.Spot}
+}
+
+var _ = Describe("a table of prices", func() {
 	// The simulated account charges the built-in prices, so only the table's own
 	// maps show where a price came from.
 	It("holds live prices, and keeps them through a failed refresh", func(ctx context.Context) {
@@ -32,32 +41,32 @@ var _ = Describe("a Table", func() {
 			Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
 				return aws.Credentials{AccessKeyID: "test", SecretAccessKey: "test"}, nil
 			})}
-		source := NewSource(config, ec2.NewFromConfig(config), clock.RealClock{}, false)
+		source := &awsapi.Account{Config: config, EC2: ec2.NewFromConfig(config), Clock: clock.RealClock{}}
 
-		table, err := source.Refresh(ctx, Table{})
-		Expect(err).NotTo(HaveOccurred())
+		var table prices
+		Expect(table.refresh(ctx, source)).To(Succeed())
 		Expect([]float64{table.onDemand["m5.large"], table.onDemand["m5.metal"]}).To(Equal([]float64{0.096, 4.608}))
-		Expect(table.spot[pool{"m5.large", "us-west-2b"}]).To(BeNumerically("~", 0.04, 0.01))
+		Expect(table.spot[spot("m5.large", "us-west-2b")]).To(BeNumerically("~", 0.04, 0.01))
 
 		account.FailCalls("", fakeaws.Always, fakeaws.Error{Code: "AccessDenied"})
-		kept, err := source.Refresh(ctx, table)
-		Expect(err).To(HaveOccurred())
+		kept := table
+		Expect(kept.refresh(ctx, source)).NotTo(Succeed())
 		Expect(kept).To(Equal(table))
 	})
 
 	It("prefers live prices, and fills gaps in on-demand prices only", func() {
-		table := Table{region: "us-west-2", onDemand: map[string]float64{"m5.large": 7}, spot: map[pool]float64{{"m5.large", "a"}: 3}}
-		Expect([]float64{table.OnDemand("m5.large"), table.OnDemand("c5.large"), table.Spot("m5.large", "a"), table.Spot("m5.large", "b")}).
+		table := prices{region: "us-west-2", onDemand: map[string]float64{"m5.large": 7}, spot: map[offeringKey]float64{spot("m5.large", "a"): 3}}
+		Expect([]float64{table.of(onDemand("m5.large")), table.of(onDemand("c5.large")), table.of(spot("m5.large", "a")), table.of(spot("m5.large", "b"))}).
 			To(Equal([]float64{7, 0.085, 3, 0}))
-		Expect(table.Date()).To(BeEmpty())
-		Expect(table.SpotEstimated()).To(BeFalse())
+		Expect(table.date()).To(BeEmpty())
+		Expect(table.spotEstimated()).To(BeFalse())
 	})
 
 	It("borrows another region's prices only while it has no live ones", func() {
-		table := Table{region: "cn-north-1"}
-		Expect(table.OnDemand("c5.large")).To(Equal(0.085))
-		Expect(table.Date()).To(Equal(ec2data.PricesDate()))
+		table := prices{region: "cn-north-1"}
+		Expect(table.of(onDemand("c5.large"))).To(Equal(0.085))
+		Expect(table.date()).To(Equal(ec2data.PricesDate()))
 		table.onDemand = map[string]float64{"m5.large": 0.7}
-		Expect(table.OnDemand("c5.large")).To(BeZero())
+		Expect(table.of(onDemand("c5.large"))).To(BeZero())
 	})
 })

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -12,8 +13,8 @@ import (
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
@@ -27,9 +28,9 @@ const (
 	maxGroups = 50
 )
 
-// order is one CreateFleet request. Offerings that EC2 has refused stay in it, so
+// fleetRequest is one CreateFleet request. Offerings that EC2 has refused stay in it, so
 // that a process that has lost those marks builds the same request.
-type order struct {
+type fleetRequest struct {
 	class        *awsv1.EC2NodeClass
 	claimName    string
 	token        string
@@ -39,19 +40,19 @@ type order struct {
 	repriced bool
 	// tags are those that a pool's launches share, and identity is how this one is found.
 	tags, identity tags.Set
-	placementGroup placement.Group
+	placementGroup lookup.PlacementGroup
 	placement      templates.Placement
 	groups         []*group
 	// subnets are those that the launch may use, best first within each zone.
 	subnets []awsv1.Subnet
 }
 
-// group is the options that share a launch template.
+// group is the overrides that share a launch template.
 type group struct {
-	key      groupKey
-	spec     templates.Spec
-	template string
-	options  []option
+	key       groupKey
+	spec      templates.Spec
+	template  string
+	overrides []override
 }
 
 type groupKey struct {
@@ -61,20 +62,25 @@ type groupKey struct {
 	reservation templates.Reservation
 }
 
-// option is one override of the fleet.
-type option struct {
+// override is one type and subnet that the fleet may choose.
+type override struct {
 	instanceType, zone, subnet, image string
 	vcpus                             int64
 	rank                              int
 	reservationID                     string
 }
 
-func (o *order) options() []option {
-	return lo.FlatMap(o.groups, func(g *group, _ int) []option { return g.options })
+func (fr *fleetRequest) overrides() []override {
+	return lo.FlatMap(fr.groups, func(g *group, _ int) []override { return g.overrides })
 }
 
-// newOrder fails only with a *cloud.LaunchError.
-func (l *Launcher) newOrder(ctx context.Context, request cloud.LaunchRequest) (*order, error) {
+// Validate reports settings of a class that a launch could not honour.
+func Validate(class *awsv1.EC2NodeClass) error {
+	return cmp.Or(nodeclass.Validate(class), tags.Validate(class))
+}
+
+// newRequest fails only with a *cloud.LaunchError.
+func (l *Launcher) newRequest(ctx context.Context, request cloud.LaunchRequest) (*fleetRequest, error) {
 	class, claim := classes.EC2(request.Class).DeepCopy(), request.Claim
 	if status := class.Status; len(status.Subnets) == 0 || len(status.SecurityGroups) == 0 || len(status.AMIs) == 0 || status.InstanceProfile == "" {
 		return nil, misconfigured("NodeClassNotReady", class, "its status lacks subnets, security groups, images or an instance profile; see its conditions")
@@ -91,36 +97,43 @@ func (l *Launcher) newOrder(ctx context.Context, request cloud.LaunchRequest) (*
 		return nil, failureOf(ctx, err)
 	}
 
-	o := &order{class: class, claimName: claim.Name, token: request.Token, size: 1, subnets: allowedSubnets(request)}
-	o.repriced = claim.Annotations[karpv1alpha1.PriceOverlayAppliedAnnotationKey] == "true"
-	if o.placementGroup, err = l.Groups.Of(ctx, class); err != nil {
+	fr := &fleetRequest{class: class, claimName: claim.Name, token: request.Token, size: 1, subnets: allowedSubnets(request)}
+	fr.repriced = claim.Annotations[karpv1alpha1.PriceOverlayAppliedAnnotationKey] == "true"
+	if fr.placementGroup, err = l.Groups.Of(ctx, class); err != nil {
 		return nil, failureOf(ctx, err)
 	}
 	var unmet string
-	if o.placement, unmet = placementOf(claim, o.placementGroup); unmet != "" {
+	if fr.placement, unmet = placementOf(claim, fr.placementGroup); unmet != "" {
 		return nil, misconfigured("PlacementUnmet", class, "it offers no value of "+unmet+" that the NodeClaim allows")
 	}
-	l.addOptions(o, request, instanceTypes)
-	if len(o.groups) == 0 {
+	l.addOverrides(fr, request, instanceTypes)
+	if len(fr.groups) == 0 {
 		return nil, &cloud.LaunchError{Failure: cloud.NoCapacity, Code: "NoOfferings",
 			Message: fmt.Sprintf("EC2NodeClass %q can no longer launch any of the planned offerings.", class.Name)}
 	}
 
-	o.tags = tags.ForClass(info.Name, class).With(tags.Set{tags.NodePool: claim.Labels[tags.NodePool]})
-	o.identity = tags.Set{tags.NodeClaim: claim.Name, tags.NodeClaimUID: string(claim.UID)}
-	node := userdata.NodeOf(claim, o.capacityType)
-	for _, g := range o.groups {
+	fr.identity = tags.Set{tags.NodeClaim: claim.Name, tags.NodeClaimUID: string(claim.UID)}
+	if err := fr.render(info, claim.Labels[tags.NodePool], userdata.NodeOf(claim, fr.capacityType)); err != nil {
+		return nil, misconfigured("InvalidUserData", class, err.Error())
+	}
+	return fr, nil
+}
+
+// render sets the shared tags, and the launch template of each group.
+func (fr *fleetRequest) render(cluster userdata.Cluster, pool string, node userdata.Node) error {
+	fr.tags = lo.Assign(tags.ForClass(cluster.Name, fr.class), tags.Set{tags.NodePool: pool})
+	for _, g := range fr.groups {
 		node.MaxPods, node.Reserved = g.key.maxPods, g.key.reserved
-		data, err := userdata.Render(class, info, node)
+		data, err := userdata.Render(fr.class, cluster, node)
 		if err != nil {
-			return nil, misconfigured("InvalidUserData", class, err.Error())
+			return err
 		}
 		g.spec = templates.Spec{
-			Class: class, UserData: data, Tags: o.tags, Spot: o.capacityType == catalog.Spot, IPv6: info.IPv6(), EFAs: g.key.efas,
-			Reservation: g.key.reservation, Placement: o.placement,
+			Class: fr.class, UserData: data, Tags: fr.tags, Spot: fr.capacityType == catalog.Spot, IPv6: cluster.IPv6(), EFAs: g.key.efas,
+			Reservation: g.key.reservation, Placement: fr.placement,
 		}
 	}
-	return o, nil
+	return nil
 }
 
 // allowedSubnets returns those of the class's subnets that the request permits.
@@ -132,16 +145,14 @@ func allowedSubnets(request cloud.LaunchRequest) []awsv1.Subnet {
 	var allowed []awsv1.Subnet
 	for zone, ids := range request.Subnets {
 		for _, id := range ids {
-			if subnet, ok := lo.Find(selected, func(s awsv1.Subnet) bool { return s.ID == id && s.Zone == zone }); ok {
-				allowed = append(allowed, subnet)
-			}
+			allowed = append(allowed, lo.Filter(selected, func(s awsv1.Subnet, _ int) bool { return s.ID == id && s.Zone == zone })...)
 		}
 	}
 	return allowed
 }
 
-// addOptions takes, in their order, the offerings that the class can launch.
-func (l *Launcher) addOptions(o *order, request cloud.LaunchRequest, instanceTypes []*catalog.InstanceType) {
+// addOverrides takes, in their order, the offerings that the class can launch.
+func (l *Launcher) addOverrides(fr *fleetRequest, request cloud.LaunchRequest, instanceTypes []*catalog.InstanceType) {
 	view := l.Unavailable.View()
 	wantsEFA := !request.Claim.Spec.Resources.Requests.Name(nodeclass.ResourceEFA, "").IsZero()
 	byName := lo.KeyBy(instanceTypes, func(t *catalog.InstanceType) string { return t.Name })
@@ -153,15 +164,15 @@ func (l *Launcher) addOptions(o *order, request cloud.LaunchRequest, instanceTyp
 			slices.Contains(zones, offering.Zone) || len(zones) == 0 && len(zonesByType) == maxTypes {
 			continue
 		}
-		image, boots := nodeclass.Image(o.class, t.Labels)
-		subnet := view.SubnetIn(offering.Zone, o.subnets)
+		image, boots := nodeclass.Image(fr.class, t.Labels)
+		subnet := view.SubnetIn(offering.Zone, fr.subnets)
 		sold := lo.Filter(t.Offerings, func(sold catalog.Offering, _ int) bool {
 			return sold.Zone == offering.Zone && sold.CapacityType == offering.CapacityType
 		})
-		if !boots || subnet == "" || len(sold) == 0 || view.ZoneReason(offering.Zone, o.subnets) != "" || !o.admits(offering.Zone) {
+		if !boots || subnet == "" || len(sold) == 0 || view.ZoneReason(offering.Zone, fr.subnets) != "" || !fr.admits(offering.Zone) {
 			continue
 		}
-		key := groupKey{maxPods: t.Capacity.Pods().Value(), reserved: nodeclass.DisplacedReserved(o.class, t)}
+		key := groupKey{maxPods: t.Capacity.Pods().Value(), reserved: nodeclass.DisplacedReserved(fr.class, t)}
 		switch offering.CapacityType {
 		case catalog.Reserved:
 			var found bool
@@ -170,44 +181,44 @@ func (l *Launcher) addOptions(o *order, request cloud.LaunchRequest, instanceTyp
 			}
 		case catalog.OnDemand:
 			// Otherwise it could take the room of an open reservation that a plan counts on.
-			key.reservation.None = l.Reservations != nil
+			key.reservation.None = l.Reservations.Enabled
 		}
 		if wantsEFA {
 			key.efas = int32(max(0, min(t.Capacity.Name(nodeclass.ResourceEFA, "").Value(), math.MaxInt32)))
 		}
-		g, ok := o.groupFor(key)
+		g, ok := fr.groupFor(key)
 		if !ok {
 			continue
 		}
-		g.options = append(g.options, option{t.Name, offering.Zone, subnet, image.ID, t.Capacity.Cpu().Value(), rank, key.reservation.ID})
-		zonesByType[t.Name], o.capacityType = append(zones, offering.Zone), offering.CapacityType
+		g.overrides = append(g.overrides, override{t.Name, offering.Zone, subnet, image.ID, t.Capacity.Cpu().Value(), rank, key.reservation.ID})
+		zonesByType[t.Name], fr.capacityType = append(zones, offering.Zone), offering.CapacityType
 		rank++
 	}
 }
 
-// admits keeps the options of a cluster placement group in one zone.
-func (o *order) admits(zone string) bool {
-	if o.placementGroup.Cluster && len(o.groups) > 0 {
-		return zone == o.groups[0].options[0].zone
+// admits keeps the overrides of a cluster placement group in one zone.
+func (fr *fleetRequest) admits(zone string) bool {
+	if fr.placementGroup.Cluster && len(fr.groups) > 0 {
+		return zone == fr.groups[0].overrides[0].zone
 	}
-	return o.placementGroup.Admits(zone)
+	return fr.placementGroup.Admits(zone)
 }
 
 // groupFor fails if the fleet is full, or is for another market.
-func (o *order) groupFor(key groupKey) (*group, bool) {
-	if g, ok := lo.Find(o.groups, func(g *group) bool { return g.key == key }); ok {
+func (fr *fleetRequest) groupFor(key groupKey) (*group, bool) {
+	if g, ok := lo.Find(fr.groups, func(g *group) bool { return g.key == key }); ok {
 		return g, true
 	}
-	if len(o.groups) == maxGroups || len(o.groups) > 0 && market(key.reservation) != market(o.groups[0].key.reservation) {
+	if len(fr.groups) == maxGroups || len(fr.groups) > 0 && targetCapacityType(key.reservation) != targetCapacityType(fr.groups[0].key.reservation) {
 		return nil, false
 	}
 	g := &group{key: key}
-	o.groups = append(o.groups, g)
+	fr.groups = append(fr.groups, g)
 	return g, true
 }
 
-func (l *Launcher) ensureTemplates(ctx context.Context, o *order) *cloud.LaunchError {
-	for _, g := range o.groups {
+func (l *Launcher) ensureTemplates(ctx context.Context, fr *fleetRequest) *cloud.LaunchError {
+	for _, g := range fr.groups {
 		var err error
 		if g.template, err = l.Templates.Ensure(ctx, g.spec); err != nil {
 			return failureOf(ctx, err)

@@ -1,5 +1,4 @@
-// Package apierror reads the errors of AWS calls.
-package apierror
+package awsapi
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package reservations
+package lookup
 
 import (
 	"cmp"
@@ -9,41 +9,61 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 )
 
-// Select lists the reservations again, and returns the active ones that the class's
-// terms match, sorted by ID. groupARN is that of the class's placement group.
-// passedOver has a phrase for each match that the class's nodes cannot run in.
-func (b *Book) Select(ctx context.Context, class *awsv1.EC2NodeClass, groupARN string) (selected []awsv1.CapacityReservation, passedOver []string, err error) {
-	b.listing.Lock()
-	defer b.listing.Unlock()
-	all, err := b.refresh(ctx)
-	if err != nil {
-		return nil, nil, err
+// Resolve lists the reservations again, and sorts the active ones that the class can
+// use by ID. It finds no problem in terms that match nothing, since reservations come
+// and go while the class launches other capacity.
+func (rs *Reservations) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) error {
+	if len(class.Spec.CapacityReservationSelectorTerms) == 0 {
+		class.Status.CapacityReservations = nil
+		return nil
 	}
+	if !rs.Enabled {
+		class.Status.CapacityReservations = nil
+		return &nodeclass.Problem{Harmless: true, Reason: classes.ReservationsDisabled,
+			Message: "spec.capacityReservationSelectorTerms has no effect while the feature gate ReservedCapacity is off"}
+	}
+	group, err := rs.Groups.Of(ctx, class)
+	if err != nil {
+		return err
+	}
+	rs.listing.Lock()
+	defer rs.listing.Unlock()
+	all, err := rs.refresh(ctx)
+	if err != nil {
+		return err
+	}
+	var selected []awsv1.CapacityReservation
+	var unusable []string
 	for _, r := range all {
 		if r.State != types.CapacityReservationStateActive ||
 			!slices.ContainsFunc(class.Spec.CapacityReservationSelectorTerms, func(term awsv1.CapacityReservationSelectorTerm) bool { return matches(term, r) }) {
 			continue
 		}
-		if reason := misfit(r, class, groupARN); reason != "" {
-			passedOver = append(passedOver, aws.ToString(r.CapacityReservationId)+" "+reason)
+		if reason := whyUnusable(r, class, group.ARN); reason != "" {
+			unusable = append(unusable, aws.ToString(r.CapacityReservationId)+" "+reason)
 			continue
 		}
 		status := statusOf(r)
-		if BlockClosing(status, b.clock.Now()) {
+		if nodeclass.BlockClosing(status, rs.Clock.Now()) {
 			status.State = "expiring"
 		}
 		selected = append(selected, status)
 	}
 	slices.SortFunc(selected, func(a, b awsv1.CapacityReservation) int { return cmp.Compare(a.ID, b.ID) })
-	slices.Sort(passedOver)
-	return slices.CompactFunc(selected, func(a, b awsv1.CapacityReservation) bool { return a.ID == b.ID }), passedOver, nil
+	class.Status.CapacityReservations = slices.CompactFunc(selected, func(a, b awsv1.CapacityReservation) bool { return a.ID == b.ID })
+	if slices.Sort(unusable); len(unusable) > 0 {
+		return &nodeclass.Problem{Harmless: true, Reason: "SomeUnusable", Message: "these reservations are not used: " + strings.Join(lo.Slice(unusable, 0, 10), "; ")}
+	}
+	return nil
 }
 
 func matches(term awsv1.CapacityReservationSelectorTerm, r types.CapacityReservation) bool {
@@ -68,8 +88,8 @@ func wildcard(pattern string) *regexp.Regexp {
 	return regexp.MustCompile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(strings.ToValidUTF8(pattern, ""))) + "$")
 }
 
-// misfit says why EC2 would keep the class's instances out of a reservation, or returns "".
-func misfit(r types.CapacityReservation, class *awsv1.EC2NodeClass, groupARN string) string {
+// whyUnusable says why EC2 would keep the class's instances out of a reservation, or returns "".
+func whyUnusable(r types.CapacityReservation, class *awsv1.EC2NodeClass, groupARN string) string {
 	family := nodeclass.Family(class)
 	platform := types.CapacityReservationInstancePlatformLinuxUnix
 	if strings.HasPrefix(string(family), "Windows") {

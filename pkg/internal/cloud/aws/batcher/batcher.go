@@ -1,5 +1,5 @@
-// Package batch joins concurrent calls into one request.
-package batch
+// Package batcher joins concurrent calls into one request.
+package batcher
 
 import (
 	"context"
@@ -13,20 +13,13 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
-// Result is the answer to one input.
-type Result[Out any] struct {
-	Value Out
-	Err   error
-}
-
 // Batcher gathers inputs by key. It is safe for concurrent use, and must not be
 // copied after its first use.
 type Batcher[In, Out any] struct {
 	// Name is the batcher's in metrics.
 	Name string
-	// Run returns a result for each input, in their order. Its context ends when
-	// those of all the callers have.
-	Run func(context.Context, []In) []Result[Out]
+	// Run answers a whole batch. Its context ends when those of all the callers have.
+	Run func(context.Context, []In) (Out, error)
 	// Size is the most inputs in a batch.
 	Size int
 	// Window is the least time for which a batch stays open.
@@ -38,39 +31,42 @@ type Batcher[In, Out any] struct {
 	Pace *rate.Limiter
 
 	mu   sync.Mutex
-	open map[string]*gathering[In, Out]
+	open map[string]*batch[In, Out]
 	// stretch is added to the Window.
 	stretch time.Duration
 }
 
-type gathering[In, Out any] struct {
+type batch[In, Out any] struct {
 	// calls and started are guarded by the Batcher's lock.
-	calls   []*call[In, Out]
+	calls   []*call[In]
 	started bool
 	done    chan struct{}
 	opened  time.Time
+	// out and err are set before done is closed.
+	out Out
+	err error
 }
 
-type call[In, Out any] struct {
-	ctx    context.Context
-	input  In
-	result Result[Out]
+type call[In any] struct {
+	ctx   context.Context
+	input In
 }
 
-// Do returns the result for input. If ctx ends before the batch runs, the input is
-// withdrawn. Otherwise Do waits for Run, which so never outlives it.
-func (b *Batcher[In, Out]) Do(ctx context.Context, key string, input In) (Out, error) {
-	own := &call[In, Out]{ctx: ctx, input: input}
+// Do returns the answer for the batch that input joins, and the input's index in it.
+// If ctx ends before the batch runs, the input is withdrawn. Otherwise Do waits for
+// Run, which so never outlives it.
+func (b *Batcher[In, Out]) Do(ctx context.Context, key string, input In) (out Out, index int, err error) {
+	own := &call[In]{ctx, input}
 	g := b.join(key, own)
 	select {
 	case <-g.done:
 	case <-ctx.Done():
 		if b.withdraw(g, own) {
-			return own.result.Value, ctx.Err()
+			return out, 0, ctx.Err()
 		}
 		<-g.done
 	}
-	return own.result.Value, own.result.Err
+	return g.out, slices.Index(g.calls, own), g.err
 }
 
 // Throttled tells whether a request met the server's rate limit, which others may be
@@ -85,14 +81,14 @@ func (b *Batcher[In, Out]) Throttled(throttled bool) {
 	}
 }
 
-func (b *Batcher[In, Out]) join(key string, c *call[In, Out]) *gathering[In, Out] {
+func (b *Batcher[In, Out]) join(key string, c *call[In]) *batch[In, Out] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	g := b.open[key]
 	if g == nil || len(g.calls) >= b.Size {
-		g = &gathering[In, Out]{done: make(chan struct{}), opened: time.Now()}
+		g = &batch[In, Out]{done: make(chan struct{}), opened: time.Now()}
 		if b.open == nil {
-			b.open = map[string]*gathering[In, Out]{}
+			b.open = map[string]*batch[In, Out]{}
 		}
 		b.open[key] = g
 		time.AfterFunc(max(b.Window+b.stretch, b.Pace.Reserve().Delay()), func() { b.run(key, g) })
@@ -101,16 +97,16 @@ func (b *Batcher[In, Out]) join(key string, c *call[In, Out]) *gathering[In, Out
 	return g
 }
 
-func (b *Batcher[In, Out]) withdraw(g *gathering[In, Out], c *call[In, Out]) bool {
+func (b *Batcher[In, Out]) withdraw(g *batch[In, Out], c *call[In]) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !g.started {
-		g.calls = slices.DeleteFunc(g.calls, func(other *call[In, Out]) bool { return other == c })
+		g.calls = slices.DeleteFunc(g.calls, func(other *call[In]) bool { return other == c })
 	}
 	return !g.started
 }
 
-func (b *Batcher[In, Out]) run(key string, g *gathering[In, Out]) {
+func (b *Batcher[In, Out]) run(key string, g *batch[In, Out]) {
 	defer close(g.done)
 	b.mu.Lock()
 	g.started = true
@@ -137,7 +133,5 @@ func (b *Batcher[In, Out]) run(key string, g *gathering[In, Out]) {
 		})
 		defer stop()
 	}
-	for i, result := range b.Run(ctx, inputs) {
-		g.calls[i].result = result
-	}
+	g.out, g.err = b.Run(ctx, inputs)
 }

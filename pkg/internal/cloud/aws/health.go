@@ -1,5 +1,4 @@
-// Package health reads EC2's status checks and scheduled maintenance.
-package health
+package aws
 
 import (
 	"context"
@@ -17,9 +16,9 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 )
 
-// Troubles implements the method of cloud.Signals. The call has no filter for tags,
+// Troubles implements cloud.Signals. The call has no filter for tags,
 // so it asks for the account's troubled instances, and not for all of the cluster's.
-func Troubles(ctx context.Context, client *ec2.Client) ([]cloud.Trouble, error) {
+func (s *signals) Troubles(ctx context.Context) ([]cloud.Trouble, error) {
 	var troubles []cloud.Trouble
 	var errs []error
 	// An instance must match every filter of a call, so each needs its own.
@@ -28,7 +27,7 @@ func Troubles(ctx context.Context, client *ec2.Client) ([]cloud.Trouble, error) 
 		tags.Filter("system-status.status", string(types.SummaryStatusImpaired)),
 		tags.Filter("event.code", lo.Map(types.EventCode("").Values(), func(code types.EventCode, _ int) string { return string(code) })...),
 	} {
-		pages := ec2.NewDescribeInstanceStatusPaginator(client, &ec2.DescribeInstanceStatusInput{Filters: []types.Filter{filter}, MaxResults: new(int32(1000))})
+		pages := ec2.NewDescribeInstanceStatusPaginator(s.EC2, &ec2.DescribeInstanceStatusInput{Filters: []types.Filter{filter}, MaxResults: new(int32(1000))})
 		for pages.HasMorePages() {
 			page, err := pages.NextPage(ctx)
 			if err != nil {

@@ -1,4 +1,4 @@
-package images
+package lookup
 
 import (
 	"context"
@@ -36,10 +36,10 @@ type build struct {
 	variants []variant
 }
 
-// Aliased returns the EKS images of a family's release, such as "v20240807" or
+// aliased returns the EKS images of a family's release, such as "v20240807" or
 // "latest", for a minor version of Kubernetes. A variant that the release lacks is
 // left out.
-func (f Finder) Aliased(ctx context.Context, family awsv1.AMIFamily, release, kubernetes string) ([]awsv1.AMI, error) {
+func (f Images) aliased(ctx context.Context, family awsv1.AMIFamily, release, kubernetes string) ([]awsv1.AMI, error) {
 	variants := map[string][]variant{}
 	for _, build := range buildsOf(family, release, kubernetes) {
 		id, err := f.parameter(ctx, "/aws/service/"+build.path+"/image_id")
