@@ -245,8 +245,12 @@ var _ = Describe("calls about many instances", func() {
 		for _, some := range lo.Chunk(ids[80:128], 24) {
 			Expect(concurrently(some, tag)).To(HaveEach(Succeed()))
 		}
-		began := time.Now()
-		Expect(concurrently(ids[128:136], tag)).To(HaveEach(Succeed()))
-		Expect(time.Since(began)).To(BeNumerically(">=", time.Second), "8 calls at 8 a second")
+		Expect(w.clock.Waiters()).To(BeZero())
+		go func() { done <- concurrently(ids[128:136], tag) }()
+		Eventually(w.clock.Waiters).WithTimeout(time.Minute).Should(Equal(8))
+		w.clock.Step(time.Second - time.Millisecond)
+		Expect(w.clock.Waiters()).To(Equal(1), "8 calls at 8 a second")
+		w.clock.Step(time.Millisecond)
+		Expect(<-done).To(HaveEach(Succeed()))
 	})
 })

@@ -46,7 +46,7 @@ func start(w *world) (step func(time.Duration)) {
 
 var _ = Describe("instance types", func() {
 	It("reads every page once, then answers from memory", func() {
-		w := newWorld()
+		w := newColdWorld()
 		class := w.resolved("")
 		expectBuiltIn(w, class)
 		Expect(w.Calls("GetProducts")).To(And(Not(BeEmpty()), HaveEach(HaveField("ErrorCode", ""))))
@@ -60,7 +60,7 @@ var _ = Describe("instance types", func() {
 	})
 
 	It("fails without a listing, but does without live prices in an isolated VPC", func() {
-		w := newWorld(func(o *aws.Options) { o.IsolatedVPC = true })
+		w := newColdWorld(func(o *aws.Options) { o.IsolatedVPC = true })
 		class := w.resolved("")
 		w.FailCalls("DescribeInstanceTypeOfferings", 1, broken)
 		Expect(w.provider.InstanceTypes(ctx, class)).Error().To(MatchError(ContainSubstring("listing instance type offerings")))
@@ -71,7 +71,7 @@ var _ = Describe("instance types", func() {
 	})
 
 	It("tries failed prices again soon, and keeps its types through a failed refresh", func() {
-		w := newWorld()
+		w := newColdWorld()
 		class := w.resolved("")
 		w.FailCalls("GetProducts", fakeaws.Always, broken)
 		step := start(w)

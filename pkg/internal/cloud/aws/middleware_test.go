@@ -14,7 +14,7 @@ import (
 
 var _ = Describe("the SDK's middleware", func() {
 	It("lets a read-only provider resolve a class, and send nothing that writes", func() {
-		w := newWorld()
+		w := newColdWorld()
 		class := w.resolved("")
 		instance := w.launch(onDemand(class, "m5.large/"+zoneA))
 		before := len(w.Calls())

@@ -72,7 +72,6 @@ type Provider struct {
 	network  *lookup.Network
 	images   lookup.Images
 	profiles *profiles.Manager
-	catalog  *instancetypes.Catalog
 	launcher *fleet.Launcher
 }
 
@@ -96,7 +95,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 		given.DNS = options.ClusterDNS.String()
 	}
 
-	p := &Provider{options: options, network: lookup.NewNetwork(account), profiles: profiles.New(account), catalog: &instancetypes.Catalog{Account: account}}
+	p := &Provider{options: options, network: lookup.NewNetwork(account), profiles: profiles.New(account)}
 	p.Parts = fleet.Parts{
 		Account:     account,
 		Cluster:     &lookup.Cluster{Account: account, Given: given},
@@ -108,7 +107,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	p.images = lookup.Images{Cluster: p.Cluster, SSM: ssm.NewFromConfig(account.Config)}
 	p.Reservations = &lookup.Reservations{Account: account, Groups: p.Groups, Enabled: options.ReservedCapacity}
 	p.Classes = &instancetypes.Classes{
-		Catalog: p.catalog, Unavailable: p.Unavailable, Reservations: p.Reservations, Groups: p.Groups,
+		Catalog: &instancetypes.Catalog{Account: account}, Unavailable: p.Unavailable, Reservations: p.Reservations, Groups: p.Groups,
 		Options: nodeclass.Options{VMMemoryOverheadPercent: options.VMMemoryOverheadPercent, ReservedENIs: options.ReservedENIs},
 	}
 	p.launcher = fleet.NewLauncher(p.Parts)
@@ -123,7 +122,7 @@ func (p *Provider) Start(ctx context.Context) error {
 			log.FromContext(ctx).Error(err, message)
 		}
 	}
-	_, err := p.catalog.Region(ctx)
+	_, err := p.Classes.Catalog.Region(ctx)
 	report(err, "Could not read the instance types")
 	refreshed := p.Clock.Now()
 	for {
@@ -135,8 +134,8 @@ func (p *Provider) Start(ctx context.Context) error {
 			return nil
 		case <-p.Clock.After(upkeepInterval):
 		}
-		if !p.catalog.Complete() || p.Clock.Since(refreshed) >= catalogMaxAge {
-			report(p.catalog.Refresh(ctx), "Could not refresh all instance types and prices")
+		if !p.Classes.Catalog.Complete() || p.Clock.Since(refreshed) >= catalogMaxAge {
+			report(p.Classes.Catalog.Refresh(ctx), "Could not refresh all instance types and prices")
 			refreshed = p.Clock.Now()
 		}
 	}
@@ -180,7 +179,7 @@ func (p *Provider) List(ctx context.Context) ([]*cloud.Instance, error) {
 		return nil, err
 	}
 	return lo.Map(all, func(i *instances.Instance, _ int) *cloud.Instance {
-		i.Unpriced = p.catalog.Unpriced(i.InstanceType, i.Zone, i.CapacityType)
+		i.Unpriced = p.Classes.Catalog.Unpriced(i.InstanceType, i.Zone, i.CapacityType)
 		if p.Reservations.Ended(i.ReservationID) { // The instance can be slower to show that.
 			i.ReservationID = ""
 		}

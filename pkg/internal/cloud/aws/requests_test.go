@@ -71,7 +71,7 @@ var _ = It("sends the requests of the golden file, byte for byte", func() {
 			evictionHard: {memory.available: 5%}, evictionSoft: {memory.available: 7%}, evictionSoftGracePeriod: {memory.available: 90s},
 			evictionMaxPodGracePeriod: 60, imageGCHighThresholdPercent: 90, imageGCLowThresholdPercent: 50, cpuCFSQuota: false}, instanceStorePolicy: RAID0`
 	)
-	w := newWorld()
+	w := newColdWorld()
 	sent := &recorder{next: w.Cloud}
 	server := httptest.NewServer(sent)
 	DeferCleanup(server.Close)

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
@@ -23,6 +25,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instancetypes"
 	"github.com/stowage-sh/stowage/pkg/plan"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
 )
@@ -48,17 +51,37 @@ var (
 )
 
 // world is a simulated account and a provider that reaches it through the SDK.
-// Reading the catalog is slow, so specs that launch share a world.
 type world struct {
 	*fakeaws.Cloud
 	url      string
 	clock    *clocktesting.FakeClock
 	provider *aws.Provider
+	// catalog is given to new providers. If it is nil, each reads its own.
+	catalog *instancetypes.Catalog
+}
+
+// sharedCatalog is read once, since that takes far longer than the rest of most specs.
+var sharedCatalog *instancetypes.Catalog
+
+var _ = BeforeSuite(func() {
+	w := newWorld()
+	w.AllowNestedVirtualization("m7i.large", versatileType)
+	Expect(w.provider.Classes.Catalog.Refresh(ctx)).To(Succeed())
+	sharedCatalog = w.provider.Classes.Catalog
+})
+
+// newColdWorld is newWorld with providers that read the catalog from their own account.
+func newColdWorld(options ...func(*aws.Options)) *world {
+	GinkgoHelper()
+	w := newWorld()
+	w.catalog = nil
+	w.provider = w.newProvider(1, options...)
+	return w
 }
 
 func newWorld(options ...func(*aws.Options)) *world {
 	GinkgoHelper()
-	w := &world{clock: clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))}
+	w := &world{catalog: sharedCatalog, clock: clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))}
 	w.Cloud = lo.Must(fakeaws.New(fakeaws.Options{ClusterName: "demo", Clock: w.clock}))
 	server := httptest.NewServer(w.Cloud)
 	DeferCleanup(server.Close)
@@ -88,6 +111,11 @@ func (w *world) newProvider(attempts int, options ...func(*aws.Options)) *aws.Pr
 	}
 	provider, err := aws.New(ctx, o)
 	Expect(err).NotTo(HaveOccurred())
+	if w.catalog != nil {
+		provider.Classes.Catalog = w.catalog
+	}
+	// The SDK waits between attempts on the wall clock.
+	provider.EC2 = ec2.New(provider.EC2.Options(), func(o *ec2.Options) { o.Retryer = retry.AddWithMaxBackoffDelay(o.Retryer, time.Millisecond) })
 	return provider
 }
 
