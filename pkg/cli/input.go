@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 )
 
@@ -51,7 +52,7 @@ func (f *inputFlags) registerPolicy(command *cobra.Command) {
 // options returns what the flags say.
 func (f *inputFlags) options(command *cobra.Command, status *progress) (source.Options, error) {
 	options := f.given
-	options.Stdin, options.Progress = command.InOrStdin(), status.set
+	options.Provider, options.Stdin, options.Progress = offline.Provider{}, command.InOrStdin(), status.set
 	if len(options.Paths) == 0 {
 		options.Live = &f.live
 	}

@@ -201,7 +201,7 @@ var _ = Describe("a live cluster", Label("server"), Ordered, func() {
 		})
 
 		It("accepts what convert writes", func(ctx SpecContext) {
-			_, stdout, _ := run(ctx, "convert -f ../internal/convert/testdata/v1beta1.yaml", "")
+			_, stdout, _ := run(ctx, "convert -f ../internal/cloud/aws/convert/testdata/v1beta1.yaml", "")
 			Expect(stdout).To(ContainSubstring("default-dense"))
 			create(ctx, kube, strings.ReplaceAll(stdout, "name: general", "name: converted"))
 		})

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
@@ -83,7 +84,8 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 		return nil, err
 	}
 	input, err := source.Load(ctx, source.Options{
-		Paths: options.Paths, Stdin: options.Stdin, Live: (*source.Live)(options.Cluster), Progress: options.Progress,
+		Provider: offline.Provider{},
+		Paths:    options.Paths, Stdin: options.Stdin, Live: (*source.Live)(options.Cluster), Progress: options.Progress,
 		CatalogFile: options.CatalogFile, Region: options.Region, Now: options.Now,
 	})
 	if err != nil {

@@ -11,6 +11,8 @@ spec:
   subnetSelectorTerms: [{tags: {name: private}}]
   securityGroupSelectorTerms: [{tags: {name: private}}]
   kubelet: {maxPods: 20}
+status:
+  conditions: [{type: Ready, status: "True", reason: Ready, message: private, observedGeneration: 1, lastTransitionTime: "2026-01-15T11:00:00Z"}]
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -6,6 +6,7 @@
 package kinds
 
 import (
+	"path"
 	"reflect"
 	"slices"
 
@@ -64,6 +65,11 @@ type Kind struct {
 
 // Is reports whether the kind has a trait.
 func (k Kind) Is(trait Trait) bool { return k.Traits&trait != 0 }
+
+// TypeMeta returns the type of the kind's objects in one of its Versions.
+func (k Kind) TypeMeta(version string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: path.Join(k.Group, version), Kind: k.Kind}
+}
 
 var core, apps, storage = corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, storagev1.SchemeGroupVersion
 

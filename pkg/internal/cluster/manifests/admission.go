@@ -28,13 +28,16 @@ func (b *builder) newAdmission() *admission {
 	const clusterCritical, nodeCritical = 2_000_000_000, 2_000_001_000
 	a := &admission{
 		priorities:  map[string]int32{"": 0, "system-cluster-critical": clusterCritical, "system-node-critical": nodeCritical},
-		runtimes:    lo.KeyBy(b.runtimeClasses, (*nodev1.RuntimeClass).GetName),
-		limitRanges: lo.GroupBy(sortedByName(b.limitRanges), (*corev1.LimitRange).GetNamespace),
+		runtimes:    lo.KeyBy(ofType[*nodev1.RuntimeClass](b.others), (*nodev1.RuntimeClass).GetName),
+		limitRanges: lo.GroupBy(sortedByName(ofType[*corev1.LimitRange](b.others)), (*corev1.LimitRange).GetNamespace),
 	}
-	for _, class := range b.priorityClasses {
+	var defaults []int32
+	for _, class := range ofType[*schedulingv1.PriorityClass](b.others) {
 		a.priorities[class.Name] = class.Value
+		if class.GlobalDefault {
+			defaults = append(defaults, class.Value)
+		}
 	}
-	defaults := lo.FilterMap(b.priorityClasses, func(class *schedulingv1.PriorityClass, _ int) (int32, bool) { return class.Value, class.GlobalDefault })
 	a.priorities[""] = lo.Min(defaults)
 	return a
 }

@@ -1,7 +1,9 @@
 package manifests
 
 import (
+	"encoding/json"
 	"math"
+	"sync"
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -9,34 +11,18 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
-// budget is a PodDisruptionBudget that can tell a missing status from one that
-// allows no disruption.
-type budget struct {
-	policyv1.PodDisruptionBudget `json:",inline"`
-
-	Status *policyv1.PodDisruptionBudgetStatus `json:"status"`
-}
-
-func (b *builder) addBudget(decoded *budget) {
-	pdb := decoded.PodDisruptionBudget
-	if decoded.Status != nil {
-		pdb.Status = *decoded.Status
-	} else {
-		b.budgetsWithoutStatus = append(b.budgetsWithoutStatus, &pdb)
-	}
-	b.cluster.PDBs = append(b.cluster.PDBs, &pdb)
-}
-
 // completeBudgets computes each missing status from the pods.
 func (b *builder) completeBudgets() {
-	if len(b.budgetsWithoutStatus) == 0 {
-		return
-	}
-	pods := newPodIndex(b.cluster.Pods)
-	for _, pdb := range b.budgetsWithoutStatus {
+	pods := sync.OnceValue(func() podIndex { return newPodIndex(b.cluster.Pods) })
+	for _, pdb := range b.cluster.PDBs {
+		// Only the text tells a missing status from one that allows no disruption.
+		var given struct{ Status *struct{} }
+		if json.Unmarshal(b.subjects[pdb].given.Text, &given) != nil || given.Status != nil {
+			continue
+		}
 		status := &pdb.Status
 		status.ObservedGeneration = pdb.Generation
-		for pod := range pods.selected(pdb.Namespace, pdb.Spec.Selector) {
+		for pod := range pods().selected(pdb.Namespace, pdb.Spec.Selector) {
 			status.ExpectedPods++
 			if pod.DeletionTimestamp == nil && kube.PodReady(pod) {
 				status.CurrentHealthy++

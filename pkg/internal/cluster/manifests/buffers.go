@@ -3,22 +3,24 @@ package manifests
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
 	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
 )
 
 // resolveBuffers gives each CapacityBuffer its pod and its size.
 func (b *builder) resolveBuffers() {
 	sources := map[objectKey]metav1.Object{}
-	for _, template := range b.podTemplates {
+	for _, template := range ofType[*corev1.PodTemplate](b.others) {
 		sources[objectKey{buffer.PodTemplateKind, template.Namespace, template.Name}] = template
 	}
 	for _, w := range b.workloads {
 		sources[w.key()] = w.Object
 	}
 	total := 0
-	for _, object := range b.buffers {
+	for _, object := range ofType[*autoscalingv1beta1.CapacityBuffer](b.others) {
 		if object.DeletionTimestamp != nil {
 			continue
 		}

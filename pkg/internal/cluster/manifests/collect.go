@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 )
 
 type objectKey struct{ kind, namespace, name string }
@@ -30,7 +32,7 @@ func (b *builder) collect(entries []entry) {
 			}
 		case e.snapshot != nil:
 			b.addSnapshot(e)
-		case e.policy != nil:
+		case e.given.Kind == descheduler.Kind:
 			b.policies = append(b.policies, e)
 		case e.object == nil:
 		case e.object.GetName() == "":
@@ -41,7 +43,7 @@ func (b *builder) collect(entries []entry) {
 	}
 	next := map[objectKey]int{}
 	for _, e := range unnamed {
-		prefix := objectKey{e.kind, e.object.GetNamespace(), e.object.GetGenerateName()}
+		prefix := objectKey{e.kind.Kind, e.object.GetNamespace(), e.object.GetGenerateName()}
 		for e.object.GetName() == "" || seen[e.key()] != nil {
 			e.object.SetName(prefix.name + strconv.Itoa(next[prefix]))
 			next[prefix]++
@@ -55,7 +57,13 @@ func (b *builder) addOnce(e *entry, seen map[objectKey]*entry) {
 	case first == nil:
 		seen[e.key()] = e
 		b.subjects[e.object] = e
-		b.add(e.object)
+		if e.kind.Add != nil {
+			e.kind.Add(b.cluster, e.object)
+		} else if w := asWorkload(e.object); w != nil {
+			b.workloads = append(b.workloads, w)
+		} else {
+			b.others = append(b.others, e.object)
+		}
 	case equality.Semantic.DeepEqual(first.object, e.object):
 		b.warn(e.subject(), "repeats an earlier object exactly, and counts once")
 	default:
@@ -64,7 +72,7 @@ func (b *builder) addOnce(e *entry, seen map[objectKey]*entry) {
 }
 
 func (e *entry) key() objectKey {
-	return objectKey{e.kind, e.object.GetNamespace(), e.object.GetName()}
+	return objectKey{e.kind.Kind, e.object.GetNamespace(), e.object.GetName()}
 }
 
 // subject starts a message about the entry.

@@ -3,6 +3,7 @@ package manifests
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,28 +11,30 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
-// entry is the outcome of decoding one object. One that is skipped has neither
-// an object nor an error.
+// entry is one object of the input, or a fault in place of one. One that is skipped
+// has neither.
 type entry struct {
 	origin
-	kind   string
-	object metav1.Object
-	// policy is the text of a DeschedulerPolicy, which is not an object.
-	policy []byte
+
+	// given is the text of an object or of a DeschedulerPolicy.
+	given    Object
+	upgraded Upgraded
+	// kind and object are nil for a policy.
+	kind   *kinds.Kind
+	object kinds.Object
 	// snapshot is set for the header of one, which follows its items.
 	snapshot *SnapshotHeader
-	given    Object
 	// label names the object in messages, as far as it could be read.
 	label    string
 	warnings []string
@@ -47,34 +50,38 @@ type header struct {
 
 // decoder decodes the documents of one input.
 type decoder struct {
+	provider   Provider
+	kinds      map[metav1.TypeMeta]*kinds.Kind
 	aliasBytes atomic.Int64
 }
 
-func (d *decoder) decodeAll(documents []document) []entry {
-	return slices.Concat(inParallel(len(documents), func(i int) []entry { return d.decodeDocument(documents[i]) })...)
+func newDecoder(provider Provider) *decoder {
+	d := &decoder{provider: provider, kinds: map[metav1.TypeMeta]*kinds.Kind{}}
+	for _, kind := range provider.Kinds() {
+		for _, version := range kind.Versions {
+			d.kinds[kind.TypeMeta(version)] = &kind
+		}
+	}
+	return d
 }
 
-// inParallel returns f(0) to f(n-1), computed on every core.
-func inParallel[T any](n int, f func(int) T) []T {
-	results := make([]T, n)
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(n, runtime.GOMAXPROCS(0)) {
-		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				results[i] = f(i)
-			}
-		})
-	}
-	workers.Wait()
-	return results
+// inParallel calls f(0) to f(n-1), on every core.
+func inParallel(n int, f func(int)) {
+	workqueue.ParallelizeUntil(context.Background(), runtime.GOMAXPROCS(0), n, f)
+}
+
+// gather joins f(0) to f(n-1), computed on every core.
+func gather(n int, f func(int) []entry) []entry {
+	parts := make([][]entry, n)
+	inParallel(n, func(i int) { parts[i] = f(i) })
+	return slices.Concat(parts...)
 }
 
 // decodeDocument leaves the YAML parser, which is slow, for last.
 func (d *decoder) decodeDocument(doc document) []entry {
 	decode := d.decodeYAMLList
 	if text := bytes.TrimSpace(doc.text); bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) {
-		decode = decodeJSON
+		decode = d.decodeJSON
 	}
 	entries, fastErr := decode(doc)
 	if fastErr == nil {
@@ -88,19 +95,19 @@ func (d *decoder) decodeDocument(doc document) []entry {
 	if err != nil {
 		return []entry{{origin: doc.origin, err: err}}
 	}
-	return decodeValue(doc.origin, text, metav1.TypeMeta{}, 0)
+	return d.decodeValue(doc.origin, text, metav1.TypeMeta{}, 0)
 }
 
 // decodeJSON decodes one JSON value, or several in a row as jq prints them.
-func decodeJSON(doc document) ([]entry, error) {
+func (d *decoder) decodeJSON(doc document) ([]entry, error) {
 	if json.Valid(doc.text) {
-		return decodeValue(doc.origin, bytes.TrimSpace(doc.text), metav1.TypeMeta{}, 0), nil
+		return d.decodeValue(doc.origin, bytes.TrimSpace(doc.text), metav1.TypeMeta{}, 0), nil
 	}
 	var values []json.RawMessage
 	for stream := json.NewDecoder(bytes.NewReader(doc.text)); ; {
 		var value json.RawMessage
 		if err := stream.Decode(&value); errors.Is(err, io.EOF) {
-			return decodeItems(doc.origin, values, metav1.TypeMeta{}, 0), nil
+			return d.decodeItems(doc.origin, values, metav1.TypeMeta{}, 0), nil
 		} else if err != nil {
 			return nil, fmt.Errorf("invalid JSON: %w", err)
 		}
@@ -120,25 +127,24 @@ func (d *decoder) decodeYAMLList(doc document) ([]entry, error) {
 	rest, items := splitYAMLList(doc)
 	var list header
 	text, err := strict.YAMLToJSON(rest, doc.line, &d.aliasBytes)
-	if len(items) == 0 || err != nil || kjson.UnmarshalCaseSensitivePreserveInts(text, &list) != nil || !isList(list.TypeMeta) {
+	if len(items) == 0 || err != nil || kjson.UnmarshalCaseSensitivePreserveInts(text, &list) != nil || !d.isList(list.TypeMeta) {
 		return nil, errNoList
 	}
-	errs := make([]error, len(items))
-	values := inParallel(len(items), func(i int) json.RawMessage {
-		var sequence []byte
-		sequence, errs[i] = strict.YAMLToJSON(items[i].text, items[i].line, &d.aliasBytes)
-		return bytes.TrimSuffix(bytes.TrimPrefix(sequence, []byte("[")), []byte("]"))
+	values, errs := make([]json.RawMessage, len(items)), make([]error, len(items))
+	inParallel(len(items), func(i int) {
+		sequence, err := strict.YAMLToJSON(items[i].text, items[i].line, &d.aliasBytes)
+		values[i], errs[i] = bytes.TrimSuffix(bytes.TrimPrefix(sequence, []byte("[")), []byte("]")), err
 	})
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}
-	return decodeItems(doc.origin, values, itemType(list.TypeMeta), 0), nil
+	return d.decodeItems(doc.origin, values, itemType(list.TypeMeta), 0), nil
 }
 
 // isList is false for a kind such as AllowList, whose items need not be objects.
-func isList(meta metav1.TypeMeta) bool {
+func (d *decoder) isList(meta metav1.TypeMeta) bool {
 	item, ok := strings.CutSuffix(meta.Kind, "List")
-	return ok && (item == "" || lo.SomeBy(lo.Keys(kinds), func(known metav1.TypeMeta) bool { return known.Kind == item }))
+	return ok && (item == "" || lo.SomeBy(lo.Keys(d.kinds), func(known metav1.TypeMeta) bool { return known.Kind == item }))
 }
 
 // itemType is the type of a list's items, which the API server leaves out of them.
@@ -146,7 +152,7 @@ func itemType(list metav1.TypeMeta) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: list.APIVersion, Kind: strings.TrimSuffix(list.Kind, "List")}
 }
 
-func decodeItems(at origin, items []json.RawMessage, implied metav1.TypeMeta, depth int) []entry {
+func (d *decoder) decodeItems(at origin, items []json.RawMessage, implied metav1.TypeMeta, depth int) []entry {
 	// Each level scans all that is below it, so few are allowed.
 	const maxListDepth = 4
 	if depth >= maxListDepth {
@@ -155,15 +161,15 @@ func decodeItems(at origin, items []json.RawMessage, implied metav1.TypeMeta, de
 	if len(items) == 0 {
 		return []entry{{origin: at}}
 	}
-	return slices.Concat(inParallel(len(items), func(i int) []entry {
+	return gather(len(items), func(i int) []entry {
 		item := at
 		item.item = i + 1
-		return decodeValue(item, items[i], implied, depth+1)
-	})...)
+		return d.decodeValue(item, items[i], implied, depth+1)
+	})
 }
 
 // decodeValue decodes valid JSON: an object, or a list of them.
-func decodeValue(at origin, text []byte, implied metav1.TypeMeta, depth int) []entry {
+func (d *decoder) decodeValue(at origin, text []byte, implied metav1.TypeMeta, depth int) []entry {
 	var head header
 	switch text[0] {
 	case 'n':
@@ -172,7 +178,7 @@ func decodeValue(at origin, text []byte, implied metav1.TypeMeta, depth int) []e
 		if err := json.Unmarshal(text, &head.Items); err != nil {
 			return []entry{{origin: at, err: err}}
 		}
-		return decodeItems(at, head.Items, implied, depth)
+		return d.decodeItems(at, head.Items, implied, depth)
 	case '{':
 	default:
 		return []entry{{origin: at, err: fmt.Errorf("%s is not a Kubernetes object; an object has an apiVersion, a kind and metadata", strict.Excerpt(text))}}
@@ -184,90 +190,18 @@ func decodeValue(at origin, text []byte, implied metav1.TypeMeta, depth int) []e
 		return []entry{{origin: at, err: fmt.Errorf(`%w; put a line "---" between objects`, repeated[0])}}
 	}
 	if isSnapshot(head.TypeMeta) {
-		return decodeSnapshot(at, head.TypeMeta, text, depth)
+		return d.decodeSnapshot(at, head.TypeMeta, text, depth)
 	}
-	if isList(head.TypeMeta) {
+	if d.isList(head.TypeMeta) {
 		if err != nil {
 			return []entry{{origin: at, label: head.Kind, err: errors.New("items must be a list of objects")}}
 		}
-		return decodeItems(at, head.Items, itemType(head.TypeMeta), depth)
+		return d.decodeItems(at, head.Items, itemType(head.TypeMeta), depth)
 	}
 	if head.Kind == "" && implied.Kind != "" {
 		head.TypeMeta = implied
 	}
-	e := decodeObject(head.TypeMeta, text)
+	e := d.identify(head.TypeMeta, text)
 	e.origin = at
 	return []entry{e}
-}
-
-func decodeObject(meta metav1.TypeMeta, text []byte) entry {
-	if e, ok := decodePolicy(meta, text); ok {
-		e.given = Object{metav1.TypeMeta{Kind: descheduler.Kind}, e.policy}
-		return e
-	}
-	kind, ok := kinds[meta]
-	if !ok {
-		return skip(meta, text)
-	}
-	e := entry{kind: meta.Kind, given: Object{meta, text}}
-	object := kind.new()
-	if e.warnings, e.err = decodeFields(text, object); e.err != nil {
-		if plain, ok := withPlainNumbers(text); ok {
-			object = kind.new()
-			e.warnings, e.err = decodeFields(plain, object)
-		}
-	}
-	if e.err != nil {
-		e.label = labelFromText(meta.Kind, text)
-		return e
-	}
-	switch {
-	case !kind.namespaced:
-		object.SetNamespace("")
-	case object.GetNamespace() == "":
-		object.SetNamespace(metav1.NamespaceDefault)
-	}
-	e.object, e.label, e.err = object, label(meta.Kind, object), validate(object)
-	return e
-}
-
-// decodeFields returns a warning for each field that is unknown or repeated.
-func decodeFields(text []byte, object any) ([]string, error) {
-	strays, err := strict.Decode(text, object, "")
-	return lo.Map(strays, func(stray strict.Stray, _ int) string { return stray.String() }), err
-}
-
-// withPlainNumbers rewrites 4.0 as 4, as kubectl does, so that it suits an integer
-// field. It declines where rewriting would hide a repeated field.
-func withPlainNumbers(text []byte) ([]byte, bool) {
-	if len(text) > strict.MaxObjectBytes {
-		return nil, false
-	}
-	var generic any
-	if repeated, err := kjson.UnmarshalStrict(text, &generic); err != nil || len(repeated) > 0 {
-		return nil, false
-	}
-	plain, err := json.Marshal(generic)
-	return plain, err == nil
-}
-
-// label names an object in a message.
-func label(kind string, object metav1.Object) string {
-	name := cmp.Or(object.GetName(), object.GetGenerateName())
-	if name == "" {
-		return kind
-	}
-	if namespace := object.GetNamespace(); namespace != "" {
-		name = namespace + "/" + name
-	}
-	return fmt.Sprintf("%s %q", kind, name)
-}
-
-// labelFromText names an object that was not decoded.
-func labelFromText(kind string, text []byte) string {
-	var object struct {
-		Metadata struct{ Name, Namespace string }
-	}
-	_ = json.Unmarshal(text, &object) // Whatever could be read will do.
-	return label(kind, &metav1.ObjectMeta{Name: object.Metadata.Name, Namespace: object.Metadata.Namespace})
 }

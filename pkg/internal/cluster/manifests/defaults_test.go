@@ -1,4 +1,4 @@
-package manifests
+package manifests_test
 
 import (
 	. "github.com/onsi/ginkgo/v2"
@@ -6,7 +6,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var _ = Describe("admission", func() {
@@ -105,16 +104,4 @@ var _ = Describe("the rest of the cluster", func() {
 		Entry("maxUnavailable rounds up", "spec: {selector: {}, maxUnavailable: 30%}", 1),
 		Entry("a given status stands", "spec: {selector: {}, minAvailable: 1}, status: {disruptionsAllowed: 0}", 0),
 	)
-
-	It("has a place for every kind that it decodes", func() {
-		for meta, kind := range kinds {
-			b := newBuilder()
-			decoded := kind.new()
-			b.subjects = map[metav1.Object]*entry{decoded: {}}
-			b.add(decoded)
-			empty := newBuilder()
-			empty.subjects = b.subjects
-			Expect(b).NotTo(Equal(empty), "%v", meta)
-		}
-	})
 })

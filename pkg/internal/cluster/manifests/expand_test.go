@@ -1,4 +1,4 @@
-package manifests
+package manifests_test
 
 import (
 	. "github.com/onsi/ginkgo/v2"

@@ -1,4 +1,4 @@
-package manifests
+package manifests_test
 
 import (
 	"fmt"
@@ -10,6 +10,9 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
 )
 
 const blockPod = `apiVersion: v1
@@ -62,7 +65,7 @@ var _ = DescribeTable("the same two pods, however they are saved",
 	Entry("with blank documents, comments and end markers", "%YAML 1.1\n--- # first\n"+blockA+"...\n---\n# nothing\n---\nnull\n---  \n"+blockB+"---"),
 	Entry("with CRLF", strings.ReplaceAll(twoPods, "\n", "\r\n")),
 	Entry("with CR", strings.ReplaceAll(twoPods, "\n", "\r")),
-	Entry("as joined files with byte order marks", byteOrderMark+blockA+byteOrderMark+"---\n"+blockB),
+	Entry("as joined files with byte order marks", "\ufeff"+blockA+"\ufeff"+"---\n"+blockB),
 	Entry("with a Latin-1 comment", "# caf\xe9\n"+twoPods),
 	Entry("in UTF-16 LE", utf16(unicode.LittleEndian, unicode.UseBOM)),
 	Entry("in UTF-16 BE", utf16(unicode.BigEndian, unicode.UseBOM)),
@@ -96,29 +99,15 @@ var _ = Describe("paths", func() {
 		write(".git/c.yaml", "not: [valid")
 		write("README.md", "text")
 		Expect(os.Symlink(dir, filepath.Join(dir, "sub", "loop"))).To(Succeed())
-		input, err := Read([]string{dir, first, write("c.txt", pod("c", oneContainer))}, nil)
+		input, err := manifests.Read(offline.Provider{}, []string{dir, first, write("c.txt", pod("c", oneContainer))}, nil)
 		Expect(err).NotTo(HaveOccurred())
 		Expect(namesIn(input.Cluster.Pods)).To(Equal([]string{"a", "b", "c"}))
 		Expect(input.Warnings).To(BeEmpty())
 	})
 
 	It("names a path that it cannot read", func() {
-		_, err := Read([]string{filepath.Join(dir, "gone.yaml")}, nil)
+		_, err := manifests.Read(offline.Provider{}, []string{filepath.Join(dir, "gone.yaml")}, nil)
 		Expect(err).To(MatchError(os.ErrNotExist))
 		Expect(err).To(MatchError(ContainSubstring("gone.yaml")))
 	})
-
-	It("counts files and standard input against one limit", func() {
-		const half = 1 << 19
-		paths := []string{write("a.yaml", strings.Repeat("#", half)), "-"}
-		Expect(readFiles(paths, strings.NewReader(strings.Repeat("#", half)), 2*half)).To(HaveLen(2))
-		_, err := readFiles(paths, strings.NewReader(strings.Repeat("#", half+1)), 2*half)
-		Expect(err).To(MatchError(HavePrefix("standard input: the input is larger than 1 MiB")))
-	})
-})
-
-var _ = It("cuts a List from kubectl into items that know their lines", func() {
-	rest, items := splitYAMLList(document{origin: origin{line: 10}, text: []byte("kind: List\nitems:\n- a: 1\n  b: 2\n- c\nmetadata: {}\n")})
-	Expect(string(rest)).To(Equal("kind: List\nitems:\nmetadata: {}\n"))
-	Expect(items).To(Equal([]document{{origin: origin{line: 12}, text: []byte("- a: 1\n  b: 2\n")}, {origin: origin{line: 14}, text: []byte("- c\n")}}))
 })

@@ -1,4 +1,4 @@
-package manifests
+package manifests_test
 
 import (
 	"bytes"
@@ -8,8 +8,12 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/samber/lo"
 	"sigs.k8s.io/yaml"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
@@ -23,8 +27,8 @@ func FuzzRead(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		input, err := Read([]string{"-"}, bytes.NewReader(text))
-		if err == nil && len(namesOf(input.Cluster.Pods)) != len(input.Cluster.Pods) {
+		input, err := manifests.Read(offline.Provider{}, []string{"-"}, bytes.NewReader(text))
+		if err == nil && len(lo.UniqBy(input.Cluster.Pods, kube.PodKey)) != len(input.Cluster.Pods) {
 			t.Errorf("pods share a name: %q", namesIn(input.Cluster.Pods))
 		}
 	})

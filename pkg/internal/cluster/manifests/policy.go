@@ -9,12 +9,13 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 )
 
-// decodePolicy finds a DeschedulerPolicy, bare or in a ConfigMap. It is parsed
+// findPolicy finds a DeschedulerPolicy, bare or in a ConfigMap. It is parsed
 // later, once the PriorityClasses are known.
-func decodePolicy(meta metav1.TypeMeta, text []byte) (entry, bool) {
+func findPolicy(meta metav1.TypeMeta, text []byte) (entry, bool) {
+	policy := metav1.TypeMeta{Kind: descheduler.Kind}
 	switch meta.Kind {
 	case descheduler.Kind:
-		return entry{kind: meta.Kind, label: meta.Kind, policy: text}, true
+		return entry{label: meta.Kind, given: Object{policy, text}}, true
 	case "ConfigMap":
 		var configMap struct {
 			Data map[string]string `json:"data"`
@@ -22,7 +23,7 @@ func decodePolicy(meta metav1.TypeMeta, text []byte) (entry, bool) {
 		_ = json.Unmarshal(text, &configMap) // Whatever could be read will do.
 		// Other programs' ConfigMaps have a key of this name too.
 		if held := []byte(configMap.Data[descheduler.ConfigMapKey]); descheduler.Declared(held) {
-			return entry{kind: meta.Kind, label: labelFromText(meta.Kind, text) + ": " + descheduler.ConfigMapKey, policy: held}, true
+			return entry{label: labelFromText(meta.Kind, text) + ": " + descheduler.ConfigMapKey, given: Object{policy, held}}, true
 		}
 	}
 	return entry{}, false
@@ -37,7 +38,7 @@ func (b *builder) parsePolicy() *descheduler.Policy {
 	for _, other := range b.policies[1:] {
 		b.fail(other.subject(), fmt.Errorf("there is already a DeschedulerPolicy at %s; keep one", first.origin))
 	}
-	parsed, warnings, err := descheduler.Parse(first.policy, func(name string) (int32, bool) {
+	parsed, warnings, err := descheduler.Parse(first.given.Text, func(name string) (int32, bool) {
 		value, known := b.admission.priorities[name]
 		return value, known
 	})

@@ -2,25 +2,18 @@ package manifests
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/samber/lo"
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
 )
-
-// KubeletConversionAnnotation is where Karpenter 1.0 kept the kubelet settings
-// of a pool that it converted from v1beta1.
-const KubeletConversionAnnotation = "compatibility.karpenter.sh/v1beta1-kubelet-conversion"
 
 const defaultExpireAfter = "720h"
 
@@ -29,72 +22,75 @@ var (
 	budgetNodes     = regexp.MustCompile(`^([0-9]+|(100|[0-9]{1,2})%)$`)
 )
 
-func (b *builder) addPool(pool *karpv1.NodePool, kubelet *awsv1.KubeletConfiguration) {
-	if parked := pool.Annotations[KubeletConversionAnnotation]; parked != "" && kubelet == nil {
-		if err := json.Unmarshal([]byte(parked), &kubelet); err != nil {
-			b.fail(b.about(pool), fmt.Errorf("the annotation %s must hold kubelet settings as JSON: %w", KubeletConversionAnnotation, err))
-		}
-	}
-	b.poolKubelets[pool] = kubelet
-	b.cluster.NodePools = append(b.cluster.NodePools, pool)
-}
-
 // completePools defaults the pools, marks those that can launch nothing, and
 // returns the classes of the others. A pool's status plays no part.
-func (b *builder) completePools() []*awsv1.EC2NodeClass {
+func (b *builder) completePools() []model.NodeClass {
 	for _, claim := range b.cluster.NodeClaims {
 		claim.Spec.ExpireAfter = cmp.Or(claim.Spec.ExpireAfter, defaultExpireAfter)
 	}
-	classes := lo.KeyBy(b.classes, (*awsv1.EC2NodeClass).GetName)
-	var usable []*karpv1.NodePool
+	classes, used := lo.KeyBy(ofType[model.NodeClass](b.others), model.NodeClass.GetName), map[string]model.NodeClass{}
 	for _, pool := range sortedByName(b.cluster.NodePools) {
 		defaultPool(pool)
-		if why := b.whyUnusable(pool, classes); why != "" {
+		name := pool.Spec.Template.Spec.NodeClassRef.Name
+		if classes[name] == nil {
+			classes[name] = b.provider.NewClass()
+			classes[name].SetName(name)
+			b.subjects[classes[name]] = &entry{upgraded: Upgraded{Missing: name}}
+		}
+		if why := b.whyUnusable(pool, classes[name]); why != "" {
 			b.cluster.UnusablePools[pool.Name] = why
 			continue
 		}
-		if name := className(pool); classes[name] == nil {
-			b.warn(b.about(pool), fmt.Sprintf("EC2NodeClass %q is not in the input, so AL2023 with default settings is assumed", name))
-			classes[name] = defaultClass(name)
+		if missing := b.subjects[classes[name]].upgraded.Missing; missing != "" && used[name] == nil {
+			b.warn(b.about(pool), fmt.Sprintf("%s %q is not in the input, so %s is assumed", b.cluster.Cloud.Class.Kind, missing, b.provider.DescribeEmptyClass()))
 		}
-		usable = append(usable, pool)
+		used[name] = classes[name]
 	}
-	for name, pools := range lo.GroupBy(usable, className) {
-		b.moveKubelets(pools, classes[name], classes)
-	}
-	used := lo.Uniq(lo.Map(usable, func(pool *karpv1.NodePool, _ int) *awsv1.EC2NodeClass { return classes[className(pool)] }))
-	for _, class := range used {
-		defaultMetadataOptions(class)
-	}
-	return sortedByName(used)
+	return sortedByName(lo.Values(used))
 }
-
-func className(pool *karpv1.NodePool) string { return pool.Spec.Template.Spec.NodeClassRef.Name }
 
 // whyUnusable returns a phrase that completes `NodePool "x" ...`, or "" for a pool
 // that can launch nodes. The details go into a warning.
-func (b *builder) whyUnusable(pool *karpv1.NodePool, classes map[string]*awsv1.EC2NodeClass) string {
-	if err := cmp.Or(checkPool(pool), validation.NodePool(b.cluster.Cloud, pool), b.checkKubelet(pool)); err != nil {
+func (b *builder) whyUnusable(pool *karpv1.NodePool, class model.NodeClass) string {
+	cloud := b.cluster.Cloud
+	if err := cmp.Or(b.subjects[pool].upgraded.Fault, checkPool(pool), validation.NodePool(cloud, pool)); err != nil {
 		b.warn(b.about(pool), "is invalid and launches nothing: "+err.Error())
 		return "is invalid"
 	}
-	if ref := pool.Spec.Template.Spec.NodeClassRef; ref.Group != awsv1.Group || ref.Kind != awsv1.EC2NodeClassKind {
+	if ref := pool.Spec.Template.Spec.NodeClassRef; !cloud.Manages(ref) {
 		b.warn(b.about(pool), fmt.Sprintf("launches nothing, because spec.template.spec.nodeClassRef names %s of %s and not %s of %s",
-			ref.Kind, ref.Group, awsv1.EC2NodeClassKind, awsv1.Group))
-		return "does not refer to an EC2NodeClass"
+			ref.Kind, ref.Group, cloud.Class.Kind, cloud.Class.Group))
+		return "does not refer to an " + cloud.Class.Kind
 	}
-	if fault := b.liveFault(classes[className(pool)]); fault != "" {
-		why := fmt.Sprintf("refers to EC2NodeClass %q, which %s", className(pool), fault)
-		b.warn(b.about(pool), "launches nothing, because it "+why)
-		return why
+	refers := fmt.Sprintf("refers to %s %q, which ", cloud.Class.Kind, cmp.Or(b.subjects[class].upgraded.Missing, class.GetName()))
+	if fault := b.liveFault(class); fault != "" {
+		b.warn(b.about(pool), "launches nothing, because it "+refers+fault)
+		return refers + fault
 	}
-	if class := classes[className(pool)]; class != nil {
-		if err := nodeclass.Validate(class); err != nil {
-			b.warn(b.about(class), fmt.Sprintf("is invalid, so NodePool %q launches nothing: %v", pool.Name, err))
-			return fmt.Sprintf("refers to EC2NodeClass %q, which is invalid", class.Name)
-		}
+	if err := cmp.Or(b.subjects[class].upgraded.Fault, b.provider.AdmitClass(class)); err != nil {
+		b.warn(b.about(class), fmt.Sprintf("is invalid, so NodePool %q launches nothing: %v", pool.Name, err))
+		return refers + "is invalid"
 	}
 	return ""
+}
+
+// liveFault judges the class of a live cluster as the controller does. In files, a
+// class needs no status.
+func (b *builder) liveFault(class model.NodeClass) string {
+	if !lo.FromPtr(b.snapshot).Live {
+		return ""
+	}
+	if b.subjects[class].upgraded.Missing != "" {
+		return "does not exist"
+	}
+	class, _ = class.DeepCopyObject().(model.NodeClass)
+	if ready := meta.FindStatusCondition(*b.provider.Conditions(class), karpv1.ConditionReady); ready != nil {
+		// A snapshot keeps no message, and the cluster's controller may record no generation.
+		ready.Message, ready.ObservedGeneration = ready.Reason, cmp.Or(ready.ObservedGeneration, class.GetGeneration())
+	} else if !b.snapshot.ClassesReportReady && class.GetDeletionTimestamp() == nil {
+		return ""
+	}
+	return model.ClassFault(class)
 }
 
 // checkPool makes the checks that in a cluster the CRD makes before
@@ -126,41 +122,6 @@ func checkPool(pool *karpv1.NodePool) error {
 	return c.Err
 }
 
-func (b *builder) checkKubelet(pool *karpv1.NodePool) error {
-	class := defaultClass("")
-	class.Spec.Kubelet = b.poolKubelets[pool]
-	return nodeclass.Validate(class)
-}
-
-// moveKubelets puts the kubelet settings of a class's pools into the class, or
-// into copies of it if the pools differ.
-func (b *builder) moveKubelets(pools []*karpv1.NodePool, class *awsv1.EC2NodeClass, classes map[string]*awsv1.EC2NodeClass) {
-	own := class.Spec.Kubelet
-	wanted := func(pool *karpv1.NodePool) *awsv1.KubeletConfiguration { return cmp.Or(b.poolKubelets[pool], own) }
-	suits := func(pool *karpv1.NodePool) bool { return equality.Semantic.DeepEqual(wanted(pool), class.Spec.Kubelet) }
-	if !slices.ContainsFunc(pools, suits) {
-		class.Spec.Kubelet = wanted(pools[0])
-	}
-	for _, pool := range pools {
-		if suits(pool) {
-			continue
-		}
-		split := class.DeepCopy()
-		split.Spec.Kubelet = wanted(pool)
-		// A valid pool's name has no slash, and neither has a real class's.
-		split.Name += "/" + pool.Name
-		classes[split.Name] = split
-		pool.Spec.Template.Spec.NodeClassRef.Name = split.Name
-	}
-}
-
-func defaultClass(name string) *awsv1.EC2NodeClass {
-	return &awsv1.EC2NodeClass{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       awsv1.EC2NodeClassSpec{AMISelectorTerms: []awsv1.AMISelectorTerm{{Alias: "al2023@latest"}}},
-	}
-}
-
 // defaultPool applies the defaults of the CRD.
 func defaultPool(pool *karpv1.NodePool) {
 	node, disruption := &pool.Spec.Template.Spec, &pool.Spec.Disruption
@@ -172,16 +133,5 @@ func defaultPool(pool *karpv1.NodePool) {
 	}
 	for i := range disruption.Budgets {
 		disruption.Budgets[i].Nodes = cmp.Or(disruption.Budgets[i].Nodes, "10%")
-	}
-}
-
-// defaultMetadataOptions applies the defaults of the CRD.
-func defaultMetadataOptions(class *awsv1.EC2NodeClass) {
-	given := lo.FromPtr(class.Spec.MetadataOptions)
-	class.Spec.MetadataOptions = &awsv1.MetadataOptions{
-		HTTPEndpoint:            cmp.Or(given.HTTPEndpoint, "enabled"),
-		HTTPProtocolIPv6:        cmp.Or(given.HTTPProtocolIPv6, "disabled"),
-		HTTPPutResponseHopLimit: cmp.Or(given.HTTPPutResponseHopLimit, new(int64(1))),
-		HTTPTokens:              cmp.Or(given.HTTPTokens, "required"),
 	}
 }

@@ -1,12 +1,18 @@
-package manifests
+package manifests_test
 
 import (
+	"strings"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/convert"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 const classRef = "nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: main}, "
@@ -39,7 +45,7 @@ var _ = Describe("pools", func() {
 
 	It("get an AL2023 class if theirs is missing", func() {
 		input := read(pool("a", "", classRef))
-		Expect(input.Classes).To(ConsistOf(HaveField("Spec.AMISelectorTerms", []awsv1.AMISelectorTerm{{Alias: "al2023@latest"}})))
+		Expect(input.Classes).To(ConsistOf(WithTransform(nodeclass.Family, Equal(awsv1.AMIFamilyAL2023))))
 		Expect(input.Warnings).To(ConsistOf(ContainSubstring(`NodePool "a": EC2NodeClass "main" is not in the input`)))
 	})
 
@@ -81,29 +87,62 @@ var _ = Describe("v1beta1", func() {
 	})
 
 	It("gives a class without image terms its family's alias", func() {
-		spec := read(oldPool("a", "", ""), oldClass("amiFamily: Windows2022")).Classes[0].Spec
+		spec := classes.EC2(read(oldPool("a", "", ""), oldClass("amiFamily: Windows2022")).Classes[0]).Spec
 		Expect(spec.AMISelectorTerms).To(Equal([]awsv1.AMISelectorTerm{{Alias: "windows2022@latest"}}))
 		Expect(spec.MetadataOptions.HTTPPutResponseHopLimit).To(HaveValue(BeEquivalentTo(2)))
 	})
 
 	It("turns Ubuntu into AL2 with Ubuntu's disk", func() {
-		spec := read(oldPool("a", "", ""), oldClass("amiFamily: Ubuntu, amiSelectorTerms: [{id: ami-1}]")).Classes[0].Spec
+		spec := classes.EC2(read(oldPool("a", "", ""), oldClass("amiFamily: Ubuntu, amiSelectorTerms: [{id: ami-1}]")).Classes[0]).Spec
 		Expect(spec.AMIFamily).To(Equal(awsv1.AMIFamilyAL2))
 		Expect(spec.BlockDeviceMappings).To(ConsistOf(HaveField("DeviceName", "/dev/sda1")))
 	})
 
+	It("launches nothing from Ubuntu without image terms, and plans the other pools", func() {
+		input := read(oldPool("a", "", ""), oldClass("amiFamily: Ubuntu"), strings.Replace(oldPool("b", "", ""), "main", "other", 1))
+		Expect(input.Cluster.UnusablePools).To(Equal(map[string]string{"a": `refers to EC2NodeClass "main", which is invalid`}))
+		Expect(input.Warnings).To(ContainElement(`standard input:3: document 2: EC2NodeClass "main": is invalid, so NodePool "a" launches nothing: ` +
+			`v1 has no image of its own for the amiFamily "Ubuntu"; add spec.amiSelectorTerms that select yours`))
+	})
+
+	It("keeps a pool's kubelet settings when its class is missing, or given twice", func() {
+		for warning, given := range map[string][]string{`EC2NodeClass "main" is not in the input`: nil, "counts once": {mainClass, mainClass}} {
+			input := read(append(given, oldPool("a", "", "kubelet: {maxPods: 8}"))...)
+			Expect(input.Classes).To(ConsistOf(HaveField("Spec.Kubelet.MaxPods", HaveValue(BeEquivalentTo(8)))))
+			Expect(input.Warnings).To(ConsistOf(ContainSubstring(warning)))
+		}
+	})
+
+	It("leaves kubelet settings in a v1 pool as an unknown field", func() {
+		input := read(pool("a", "", classRef+"kubelet: {maxPods: 8}"), mainClass)
+		Expect(input.Classes).To(ConsistOf(HaveField("Spec.Kubelet", BeNil())))
+		Expect(input.Warnings).To(ConsistOf(ContainSubstring(`the unknown field "spec.template.spec.kubelet" is ignored`)))
+	})
+
+	It("gives the copy of a class its status", func() {
+		input := read(oldPool("a", "", ""), oldPool("b", "", "kubelet: {maxPods: 8}"), withStatus(mainClass, "subnets: [{id: s, zone: z}]"))
+		Expect(input.Classes).To(And(HaveLen(2), HaveEach(HaveField("Status.Subnets", HaveLen(1)))))
+	})
+
+	It("keeps JSON's escapes and types, and reports a repeated field", func() {
+		input := read(`{"apiVersion": "karpenter.sh\/v1beta1", "kind": "NodePool", "metadata": {"name": "no", "annotations": {"<<": "\ud83d\ude00", "n": "1"}},
+			"spec": {"weight": 1, "weight": 2, "limits": null, "template": {"spec": {"nodeClassRef": {"name": "main"}}}}}`, mainClass)
+		Expect(input.Cluster.NodePools).To(ConsistOf(And(HaveField("Name", "no"), HaveField("Annotations", map[string]string{"<<": "😀", "n": "1"}))))
+		Expect(input.Warnings).To(ConsistOf(ContainSubstring(`"spec.weight" appears twice`)))
+	})
+
 	DescribeTable("moves kubelet settings to a class",
-		func(pools []string, classes int, maxPods ...int32) {
+		func(pools []string, count int, maxPods ...int32) {
 			input := read(append(pools, mainClass)...)
-			Expect(input.Classes).To(HaveLen(classes))
-			byName := lo.KeyBy(input.Classes, (*awsv1.EC2NodeClass).GetName)
+			Expect(input.Classes).To(HaveLen(count))
+			byName := lo.KeyBy(input.Classes, model.NodeClass.GetName)
 			Expect(lo.Map(input.Cluster.NodePools, func(p *karpv1.NodePool, _ int) int32 {
-				return lo.FromPtr(lo.FromPtr(byName[className(p)].Spec.Kubelet).MaxPods)
+				return lo.FromPtr(lo.FromPtr(classes.EC2(byName[p.Spec.Template.Spec.NodeClassRef.Name]).Spec.Kubelet).MaxPods)
 			})).To(Equal(maxPods))
 		},
 		Entry("that equal pools share", []string{oldPool("a", "", "kubelet: {maxPods: 8}"), oldPool("b", "", "kubelet: {maxPods: 8}")}, 1, int32(8), int32(8)),
 		Entry("that is split if pools differ", []string{oldPool("a", "", "kubelet: {maxPods: 8}"), oldPool("b", "", ""), oldPool("c", "", "kubelet: {maxPods: 9}")},
 			3, int32(8), int32(0), int32(9)),
-		Entry("from the annotation of a converted pool", []string{pool("a, annotations: {"+KubeletConversionAnnotation+`: '{"maxPods": 7}'}`, "", classRef)}, 1, int32(7)),
+		Entry("from the annotation of a converted pool", []string{pool("a, annotations: {"+convert.KubeletConversionAnnotation+`: '{"maxPods": 7}'}`, "", classRef)}, 1, int32(7)),
 	)
 })

@@ -7,12 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 )
 
 // SnapshotType marks a saved cluster. Its apiVersion is the version of the format,
@@ -28,6 +25,9 @@ type SnapshotHeader struct {
 	// Live is set if the items came from an API server. Then what they lack does
 	// not exist, and their status is true.
 	Live bool `json:"live"`
+	// ClassesReportReady is set if the classes came from an API version that has a Ready
+	// condition, so that one without it has yet to be resolved.
+	ClassesReportReady bool `json:"classesReportReady,omitempty"`
 }
 
 // Object is an object or a DeschedulerPolicy as the input gave it.
@@ -38,16 +38,16 @@ type Object struct {
 }
 
 // ReadCluster reads a snapshot that was never a file, so its messages name no line.
-func ReadCluster(name string, text []byte) (*Input, error) {
-	entries := decodeValue(origin{file: name}, text, metav1.TypeMeta{}, 0)
-	return build(entries)
+func ReadCluster(provider Provider, name string, text []byte) (*Input, error) {
+	d := newDecoder(provider)
+	return d.build(d.decodeValue(origin{file: name}, text, metav1.TypeMeta{}, 0))
 }
 
 func isSnapshot(meta metav1.TypeMeta) bool {
 	return meta.Kind == SnapshotType.Kind && strings.HasPrefix(meta.APIVersion, stowage.Domain+"/")
 }
 
-func decodeSnapshot(at origin, meta metav1.TypeMeta, text []byte, depth int) []entry {
+func (d *decoder) decodeSnapshot(at origin, meta metav1.TypeMeta, text []byte, depth int) []entry {
 	var saved struct {
 		SnapshotHeader
 
@@ -62,7 +62,7 @@ func decodeSnapshot(at origin, meta metav1.TypeMeta, text []byte, depth int) []e
 	if err != nil {
 		return []entry{{origin: at, label: SnapshotType.Kind, err: err}}
 	}
-	return append(decodeItems(at, saved.Items, metav1.TypeMeta{}, depth), entry{origin: at, label: SnapshotType.Kind, snapshot: new(saved.SnapshotHeader)})
+	return append(d.decodeItems(at, saved.Items, metav1.TypeMeta{}, depth), entry{origin: at, label: SnapshotType.Kind, snapshot: new(saved.SnapshotHeader)})
 }
 
 func (b *builder) addSnapshot(e *entry) {
@@ -70,21 +70,4 @@ func (b *builder) addSnapshot(e *entry) {
 		b.fail(e.subject(), errors.New("the input already has a snapshot; give one at a time"))
 	}
 	b.snapshot, b.snapshotFile = e.snapshot, e.file
-}
-
-// liveFault returns a phrase on why a real cluster cannot launch with a class, or "".
-func (b *builder) liveFault(class *awsv1.EC2NodeClass) string {
-	if !lo.FromPtr(b.snapshot).Live {
-		return ""
-	}
-	if class == nil {
-		return "does not exist"
-	}
-	if class.DeletionTimestamp != nil {
-		return "is being deleted"
-	}
-	if ready := conditions.Current(class, class.Status.Conditions, awsv1.ConditionReady); ready.Status == metav1.ConditionFalse {
-		return fmt.Sprintf("is not ready (%s)", ready.Reason)
-	}
-	return ""
 }

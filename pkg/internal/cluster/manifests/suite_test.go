@@ -1,4 +1,4 @@
-package manifests
+package manifests_test
 
 import (
 	"fmt"
@@ -11,6 +11,9 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
 )
 
 func TestManifests(t *testing.T) {
@@ -18,11 +21,11 @@ func TestManifests(t *testing.T) {
 	RunSpecs(t, "Manifests")
 }
 
-func tryRead(documents ...string) (*Input, error) {
-	return Read([]string{"-"}, strings.NewReader(strings.Join(documents, "\n---\n")))
+func tryRead(documents ...string) (*manifests.Input, error) {
+	return manifests.Read(offline.Provider{}, []string{"-"}, strings.NewReader(strings.Join(documents, "\n---\n")))
 }
 
-func read(documents ...string) *Input {
+func read(documents ...string) *manifests.Input {
 	GinkgoHelper()
 	input, err := tryRead(documents...)
 	Expect(err).NotTo(HaveOccurred())

@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
@@ -33,8 +34,10 @@ func validate(object metav1.Object) error {
 		c.podSpec(&o.Spec.Template.Spec, "spec.template.spec")
 	case *corev1.PodTemplate:
 		c.podSpec(&o.Template.Spec, "template.spec")
-	case *budget:
-		c.budget(o)
+	case *policyv1.PodDisruptionBudget:
+		c.selector(o.Spec.Selector, "spec.selector")
+		_, err := desiredHealthy(&o.Spec, 0)
+		c.Require(err == nil, "spec.minAvailable and spec.maxUnavailable must be a whole number or a percentage such as 25%%")
 	default:
 		if w := asWorkload(object); w != nil {
 			c.Require(w.replicas >= 0, "%s is negative", w.replicasField)
@@ -142,10 +145,4 @@ func (c *checker) selector(selector *metav1.LabelSelector, path string) {
 	for i, expression := range lo.FromPtr(selector).MatchExpressions {
 		strict.OneOf(&c.Checker, fmt.Sprintf("%s.matchExpressions[%d].operator", path, i), expression.Operator, "In", "NotIn", "Exists", "DoesNotExist")
 	}
-}
-
-func (c *checker) budget(b *budget) {
-	c.selector(b.Spec.Selector, "spec.selector")
-	_, err := desiredHealthy(&b.Spec, 0)
-	c.Require(err == nil, "spec.minAvailable and spec.maxUnavailable must be a whole number or a percentage such as 25%%")
 }

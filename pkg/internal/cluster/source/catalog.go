@@ -6,12 +6,27 @@ import (
 	"slices"
 	"strings"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
+
+// Provider is what the commands need of a cloud. It uses no network.
+type Provider interface {
+	manifests.Provider
+
+	// RegionOf returns the region that a label places a node in, or "".
+	RegionOf(key, value string) string
+	// BuiltIn returns the compiled-in catalog of a region, or for "" of a default one.
+	BuiltIn(region string) (Catalog, *Prices, error)
+	// FromFile returns the catalog that a file's instance types make.
+	FromFile([]*catalog.InstanceType) Catalog
+}
+
+// Catalog returns what a class can launch. Its error names the class.
+type Catalog func(model.NodeClass) ([]*catalog.InstanceType, error)
 
 // Prices describes the built-in prices, which are for Linux and in US dollars.
 type Prices struct {
@@ -22,51 +37,21 @@ type Prices struct {
 	SpotEstimated bool `json:"spotEstimated"`
 }
 
-// catalogSource is the built-in catalog of a region, or a catalog file.
-type catalogSource struct {
-	instanceTypes func(*awsv1.EC2NodeClass) ([]*catalog.InstanceType, error)
-	prices        *Prices
-	warnings      []string
-}
-
-func openCatalog(options Options, input *manifests.Input) (*catalogSource, error) {
-	source := &catalogSource{}
+// openCatalog also notes the prices, and warns of a region that the input contradicts.
+func (in *Input) openCatalog(options Options) (Catalog, error) {
 	if options.CatalogFile != "" {
 		types, err := catalog.ReadFile(options.CatalogFile)
-		source.instanceTypes = func(class *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error) {
-			return nodeclass.FromCatalog(class, types)
-		}
-		return source, err
+		return in.provider.FromFile(types), err
 	}
-	named := regionsNamed(input)
-	name := options.Region
-	if name == "" && len(named) > 0 {
-		name = named[0]
-	}
-	region, err := nodeclass.BuiltIn(cmp.Or(name, defaultRegion))
+	named := in.regionsNamed()
+	typesOf, prices, err := in.provider.BuiltIn(cmp.Or(options.Region, lo.FirstOrEmpty(named)))
 	if err != nil {
 		return nil, err
 	}
-	if len(named) > 0 && !slices.Contains(named, region.Name) || len(named) > 1 && options.Region == "" {
-		source.warnings = []string{fmt.Sprintf("the manifests name zones in %s, and this plan is for %s; set the region to plan for another",
-			strings.Join(named, " and "), region.Name)}
+	if len(named) > 0 && !slices.Contains(named, prices.Region) || len(named) > 1 && options.Region == "" {
+		in.Warnings = append(in.Warnings, fmt.Sprintf("the manifests name zones in %s, and this plan is for %s; set the region to plan for another",
+			strings.Join(named, " and "), prices.Region))
 	}
-	source.prices = &Prices{Region: region.Name, Date: region.PricesDate, SpotEstimated: region.SpotEstimated}
-	source.instanceTypes = func(class *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error) {
-		return nodeclass.FromFacts(class, region, nodeclass.DefaultOptions())
-	}
-	return source, nil
-}
-
-// resolve gives the cluster the instance types of each class.
-func (s *catalogSource) resolve(cluster *model.Cluster, classes []*awsv1.EC2NodeClass) error {
-	cluster.InstanceTypes = make(map[string][]*catalog.InstanceType, len(classes))
-	for _, class := range classes {
-		types, err := s.instanceTypes(class)
-		if err != nil {
-			return fmt.Errorf("EC2NodeClass %q: %w", class.Name, err)
-		}
-		cluster.InstanceTypes[class.Name] = types
-	}
-	return nil
+	in.Prices = prices
+	return typesOf, nil
 }

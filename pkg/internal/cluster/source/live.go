@@ -8,7 +8,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,25 +15,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/pager"
 
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
-	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/version"
 	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
 )
 
-const (
-	pageSize       = 500
-	requestTimeout = time.Minute
-)
+const requestTimeout = time.Minute
 
 // Live names a cluster by kubectl's conventions. Every field is optional.
 type Live struct {
@@ -43,49 +39,20 @@ type Live struct {
 	DeschedulerPolicy string
 }
 
-type resource struct{ group, plural, kind string }
-
-// resources holds no workloads, as their pods exist. Pods come before what they
-// refer to, so that none is seen without its new node or claim.
-var resources = []resource{
-	{karpv1.Group, "nodepools", "NodePool"},
-	{awsv1.Group, "ec2nodeclasses", awsv1.EC2NodeClassKind},
-	{"", "pods", "Pod"},
-	{karpv1.Group, "nodeclaims", "NodeClaim"},
-	{"", "nodes", "Node"},
-	{"", "namespaces", "Namespace"},
-	{"", "limitranges", "LimitRange"},
-	{"", "persistentvolumeclaims", "PersistentVolumeClaim"},
-	{"", "persistentvolumes", "PersistentVolume"},
-	{"apps", "daemonsets", "DaemonSet"},
-	{"policy", "poddisruptionbudgets", "PodDisruptionBudget"},
-	{"scheduling.k8s.io", "priorityclasses", "PriorityClass"},
-	{"node.k8s.io", "runtimeclasses", "RuntimeClass"},
-	{"storage.k8s.io", "storageclasses", "StorageClass"},
-	{"storage.k8s.io", "csinodes", "CSINode"},
-	{"storage.k8s.io", "csidrivers", "CSIDriver"},
-	{"storage.k8s.io", "csistoragecapacities", "CSIStorageCapacity"},
-	{"storage.k8s.io", "volumeattachments", "VolumeAttachment"},
-	{karpv1.Group, "nodeoverlays", karpv1alpha1.NodeOverlayKind},
-	{autoscalingv1beta1.Group, "capacitybuffers", autoscalingv1beta1.CapacityBufferKind},
-}
-
-// optionalVersions holds the kinds that a cluster need not serve.
-var optionalVersions = map[string][]string{
-	karpv1alpha1.NodeOverlayKind:          {"v1alpha1"},
-	autoscalingv1beta1.CapacityBufferKind: {"v1beta1", "v1alpha1"},
-}
-
-func (r resource) String() string {
-	return schema.GroupResource{Group: r.group, Resource: r.plural}.String()
-}
-
-func (r resource) custom() bool { return r.group == karpv1.Group || r.group == awsv1.Group }
-
 // server is an API server, of which only GET is ever asked.
 type server struct {
 	client          *rest.RESTClient
 	host, namespace string
+	// read holds what has been read.
+	read *saved
+	tell func(doing string)
+}
+
+// page is a part of a list, with its items undecoded.
+type page struct {
+	metav1.List
+
+	Items []runtime.Unknown `json:"items"`
 }
 
 // Config returns the kubeconfig, found as kubectl finds it.
@@ -102,8 +69,8 @@ func (l *Live) Contexts() []string {
 	return slices.Sorted(maps.Keys(config.Contexts))
 }
 
-func (l *Live) connect() (*server, error) {
-	loader := l.Config()
+func (o Options) connect() (*server, error) {
+	loader := o.Live.Config()
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no manifests and no cluster; give files with -f, or a cluster with --kubeconfig, --context or KUBECONFIG")
@@ -113,7 +80,7 @@ func (l *Live) connect() (*server, error) {
 	config.NegotiatedSerializer, config.WarningHandler = scheme.Codecs.WithoutConversion(), rest.NoWarnings{}
 	// Requests go one at a time, which is limit enough.
 	config.UserAgent, config.Timeout, config.QPS = "stowage/"+version.Version, requestTimeout, -1
-	s := &server{host: config.Host}
+	s := &server{host: config.Host, read: newSaved(true), tell: o.tell}
 	if s.namespace, _, err = loader.Namespace(); err == nil {
 		s.client, err = rest.UnversionedRESTClientFor(config)
 	}
@@ -126,18 +93,21 @@ func (l *Live) connect() (*server, error) {
 // readLive fails unless it can read every kind, since a plan made without some, such
 // as the PodDisruptionBudgets, would look right and be wrong.
 func (o Options) readLive(ctx context.Context) (_ *saved, namespace string, _ error) {
-	s, err := o.Live.connect()
+	s, err := o.connect()
 	if err != nil {
 		return nil, "", err
 	}
-	into := newSaved(true)
 	var forbidden, missing []string
-	for _, r := range resources {
-		err := s.listServed(ctx, r, into, o.tell)
+	for _, kind := range lo.Reject(o.Provider.Kinds(), func(kind kinds.Kind, _ int) bool { return kind.Is(kinds.Unlisted) }) {
+		r := schema.GroupResource{Group: kind.Group, Resource: kind.Resource}
+		listed, err := s.listServed(ctx, kind)
+		if kind.GroupVersionKind == o.Provider.Cloud().Class {
+			s.read.header.ClassesReportReady = listed == kind.Version
+		}
 		switch {
 		case apierrors.IsForbidden(err):
 			forbidden = append(forbidden, r.String())
-		case apierrors.IsNotFound(err) && r.custom():
+		case apierrors.IsNotFound(err) && kind.Is(kinds.Custom):
 			missing = append(missing, r.String())
 		case apierrors.IsUnauthorized(err):
 			return nil, "", fmt.Errorf("the cluster at %s does not accept your credentials; log in again, or choose another --context", s.host)
@@ -154,42 +124,54 @@ func (o Options) readLive(ctx context.Context) (_ *saved, namespace string, _ er
 	if len(missing) > 0 {
 		errs = append(errs, fmt.Errorf("the cluster at %s has no CRD for %s; check --context, install Stowage's CRDs, or give files with -f", s.host, strings.Join(missing, ", ")))
 	}
-	errs = append(errs, s.readBufferSources(ctx, into))
+	errs = append(errs, s.readBufferSources(ctx))
 	if name := o.Live.DeschedulerPolicy; name != "" {
-		if err := s.readPolicy(ctx, name, into); err != nil {
+		if err := s.readPolicy(ctx, name); err != nil {
 			errs = append(errs, fmt.Errorf("cannot read the descheduler policy in ConfigMap %s: %w", name, err))
 		}
 	}
-	return into, s.namespace, errors.Join(errs...)
+	return s.read, s.namespace, errors.Join(errs...)
 }
 
-// listServed lists a resource in the newest version that the server has.
-func (s *server) listServed(ctx context.Context, r resource, into *saved, tell func(string)) error {
-	versions, optional := optionalVersions[r.kind]
-	if !optional {
-		err := s.list(ctx, r, "v1", into, tell)
-		if apierrors.IsNotFound(err) && r.custom() {
-			return s.list(ctx, r, "v1beta1", into, tell)
+// listServed lists a kind in the newest version that the server has, and returns that.
+func (s *server) listServed(ctx context.Context, kind kinds.Kind) (version string, err error) {
+	for _, version = range kind.Versions {
+		if kind.Is(kinds.Gated) {
+			// A list would be forbidden to most users before it was found not to exist.
+			var served metav1.APIResourceList
+			if err := fetch(ctx, s.get(kind.TypeMeta(version)), &served); err != nil && !apierrors.IsNotFound(err) {
+				return "", err
+			}
+			if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == kind.Resource }) {
+				continue
+			}
 		}
-		return err
-	}
-	for _, version := range versions {
-		// A list would be forbidden to most users before it was found not to exist.
-		var served metav1.APIResourceList
-		if err := fetch(ctx, s.client.Get().AbsPath("apis", r.group, version), &served); err != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-		if slices.ContainsFunc(served.APIResources, func(other metav1.APIResource) bool { return other.Name == r.plural }) {
-			return s.list(ctx, r, version, into, tell)
+		if err = s.list(ctx, kind.TypeMeta(version), kind.Resource); !apierrors.IsNotFound(err) {
+			break
 		}
 	}
-	return nil
+	return version, err
+}
+
+func (s *server) list(ctx context.Context, meta metav1.TypeMeta, resource string) error {
+	count := 0
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		s.tell(fmt.Sprintf("Listing %s: %d", resource, count))
+		var next page
+		err := fetch(ctx, s.get(meta).Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion), &next)
+		count += len(next.Items)
+		return &next, err
+	})
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		raw, _ := item.(*runtime.Unknown)
+		return s.read.add(manifests.Object{TypeMeta: meta, Text: raw.Raw})
+	})
 }
 
 // readBufferSources adds the objects that the saved buffers refer to.
-func (s *server) readBufferSources(ctx context.Context, into *saved) error {
+func (s *server) readBufferSources(ctx context.Context) error {
 	read := map[string]bool{}
-	for _, text := range into.buffers {
+	for _, text := range s.read.buffers {
 		var object autoscalingv1beta1.CapacityBuffer
 		// Planning reports a buffer that is malformed or refers to nothing.
 		if json.Unmarshal(text, &object) != nil {
@@ -201,14 +183,11 @@ func (s *server) readBufferSources(ctx context.Context, into *saved) error {
 			continue
 		}
 		read[key] = true
-		root, meta := "apis", metav1.TypeMeta{APIVersion: "apps/v1", Kind: ref.Kind}
-		if ref.Kind == buffer.PodTemplateKind {
-			root, meta.APIVersion = "api", "v1"
-		}
-		var source json.RawMessage
-		err = fetch(ctx, s.client.Get().AbsPath(root, meta.APIVersion).Namespace(object.Namespace).Resource(strings.ToLower(ref.Kind)+"s").Name(ref.Name), &source)
+		kind, _ := lo.Find(kinds.All, func(kind kinds.Kind) bool { return kind.Kind == ref.Kind })
+		source := manifests.Object{TypeMeta: kind.TypeMeta(kind.Version)}
+		err = fetch(ctx, s.get(source.TypeMeta).Namespace(object.Namespace).Resource(kind.Resource).Name(ref.Name), (*json.RawMessage)(&source.Text))
 		if err == nil {
-			err = into.add(manifests.Object{TypeMeta: meta, Text: source})
+			err = s.read.add(source)
 		}
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("cannot get the %s of CapacityBuffer %s/%s: %w", ref.Kind, object.Namespace, object.Name, err)
@@ -217,33 +196,7 @@ func (s *server) readBufferSources(ctx context.Context, into *saved) error {
 	return nil
 }
 
-func (s *server) list(ctx context.Context, r resource, version string, into *saved, tell func(string)) error {
-	meta := metav1.TypeMeta{APIVersion: path.Join(r.group, version), Kind: r.kind}
-	for next, read := "", 0; ; {
-		tell(fmt.Sprintf("Listing %s: %d", r.plural, read))
-		request := s.client.Get().AbsPath(lo.Ternary(r.group == "", "api", "apis"), meta.APIVersion, r.plural).Param("limit", strconv.Itoa(pageSize))
-		if next != "" {
-			request.Param("continue", next)
-		}
-		var page struct {
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
-		}
-		if err := fetch(ctx, request, &page); err != nil {
-			return err
-		}
-		for _, item := range page.Items {
-			if err := into.add(manifests.Object{TypeMeta: meta, Text: item}); err != nil {
-				return err
-			}
-		}
-		if next, read = page.Metadata.Continue, read+len(page.Items); next == "" {
-			return nil
-		}
-	}
-}
-
-func (s *server) readPolicy(ctx context.Context, key string, into *saved) error {
+func (s *server) readPolicy(ctx context.Context, key string) error {
 	namespace, name, qualified := strings.Cut(key, "/")
 	if !qualified {
 		namespace, name = s.namespace, key
@@ -256,7 +209,12 @@ func (s *server) readPolicy(ctx context.Context, key string, into *saved) error 
 	if !descheduler.Declared(text) {
 		return fmt.Errorf("it has no %s under the key %s", descheduler.Kind, descheduler.ConfigMapKey)
 	}
-	return into.add(manifests.Object{TypeMeta: metav1.TypeMeta{Kind: descheduler.Kind}, Text: text})
+	return s.read.add(manifests.Object{TypeMeta: metav1.TypeMeta{Kind: descheduler.Kind}, Text: text})
+}
+
+// get starts a request under the path of a type's API version.
+func (s *server) get(meta metav1.TypeMeta) *rest.Request {
+	return s.client.Get().AbsPath(lo.Ternary(meta.APIVersion == "v1", "api", "apis"), meta.APIVersion)
 }
 
 func fetch(ctx context.Context, request *rest.Request, into any) error {

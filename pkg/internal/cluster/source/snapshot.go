@@ -46,7 +46,8 @@ func Snapshot(ctx context.Context, options Options) (text []byte, warnings []str
 	}
 	s := newSaved(false)
 	if earlier := read.Snapshot; earlier != nil {
-		s.header.TakenAt, s.header.Live = earlier.TakenAt, earlier.Live
+		s.header = *earlier
+		s.header.WrittenBy = version.Version
 	}
 	for _, object := range read.Objects {
 		if err := s.add(object); err != nil {

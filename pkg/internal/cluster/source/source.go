@@ -11,14 +11,15 @@ import (
 
 	"github.com/samber/lo"
 
-	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
-	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
-	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Options say where a cluster and its prices come from.
 type Options struct {
+	// Provider is required.
+	Provider Provider
+
 	// Paths are manifest files and directories. The path "-" stands for Stdin.
 	Paths []string
 	Stdin io.Reader
@@ -36,19 +37,16 @@ type Options struct {
 
 // Input is a cluster that is ready for a planner.
 type Input struct {
-	Cluster *model.Cluster
-	// Classes are those that a usable pool refers to, sorted by name.
-	Classes []*awsv1.EC2NodeClass
-	// Policy is nil without a DeschedulerPolicy.
-	Policy *descheduler.Policy
-	// Warnings are one sentence each.
-	Warnings []string
+	*manifests.Input
+
 	// Prices is nil when a catalog file supplied them.
 	Prices *Prices
 	// Namespace is that of the kubeconfig context, and empty for files.
 	Namespace string
 	// Decoded is when reading ended and work on the objects began.
 	Decoded time.Time
+
+	provider Provider
 }
 
 // Load reads a cluster. Its error has a line for each fault.
@@ -60,18 +58,21 @@ func Load(ctx context.Context, options Options) (*Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	types, err := openCatalog(options, read)
+	// The texts would stay in memory throughout planning.
+	read.Objects = nil
+	input := &Input{Input: read, Namespace: namespace, provider: options.Provider}
+	typesOf, err := input.openCatalog(options)
 	if err != nil {
 		return nil, err
 	}
-	input := &Input{
-		Cluster: read.Cluster, Classes: read.Classes, Policy: read.Policy,
-		Warnings: append(read.Warnings, types.warnings...), Prices: types.prices, Namespace: namespace, Decoded: time.Now(),
-	}
+	input.Decoded = time.Now()
 	input.Cluster.Now = cmp.Or(options.Now, lo.FromPtr(read.Snapshot).TakenAt, input.Decoded)
 	noteWorkInFlight(input.Cluster)
-	if err := types.resolve(input.Cluster, input.Classes); err != nil {
-		return nil, err
+	input.Cluster.InstanceTypes = map[string][]*catalog.InstanceType{}
+	for _, class := range input.Classes {
+		if input.Cluster.InstanceTypes[class.GetName()], err = typesOf(class); err != nil {
+			return nil, err
+		}
 	}
 	return input, ctx.Err()
 }
@@ -80,7 +81,7 @@ func Load(ctx context.Context, options Options) (*Input, error) {
 func (o Options) read(ctx context.Context) (*manifests.Input, string, error) {
 	if o.Live == nil {
 		o.tell("Reading manifests")
-		read, err := manifests.Read(o.Paths, o.Stdin)
+		read, err := manifests.Read(o.Provider, o.Paths, o.Stdin)
 		return read, "", err
 	}
 	saved, namespace, err := o.readLive(ctx)
@@ -88,7 +89,7 @@ func (o Options) read(ctx context.Context) (*manifests.Input, string, error) {
 		return nil, "", err
 	}
 	o.tell("Decoding objects")
-	read, err := manifests.ReadCluster("the cluster", saved.encode())
+	read, err := manifests.ReadCluster(o.Provider, "the cluster", saved.encode())
 	return read, namespace, err
 }
 

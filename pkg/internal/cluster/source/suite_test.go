@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 )
 
@@ -17,7 +18,7 @@ func TestSource(t *testing.T) {
 }
 
 func from(text string) source.Options {
-	return source.Options{Paths: []string{"-"}, Stdin: strings.NewReader(text)}
+	return source.Options{Provider: offline.Provider{}, Paths: []string{"-"}, Stdin: strings.NewReader(text)}
 }
 
 func load(ctx context.Context, options source.Options) *source.Input {

@@ -4,6 +4,7 @@ package convert
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,6 +32,8 @@ type document struct {
 	changed bool
 	// added holds the objects that are to follow it.
 	added []*yaml.Node
+	// upgraded is what Upgrade reports of it.
+	upgraded manifests.Upgraded
 }
 
 // object is a pool, a claim or a class.
@@ -171,7 +174,9 @@ func (c *converter) warn(o object, format string, args ...any) {
 }
 
 func (c *converter) fail(o object, format string, args ...any) {
-	c.errs = append(c.errs, fmt.Errorf("%s: %s", o.subject(), fmt.Sprintf(format, args...)))
+	err := fmt.Errorf(format, args...)
+	o.doc.upgraded.Fault = cmp.Or(o.doc.upgraded.Fault, err)
+	c.errs = append(c.errs, fmt.Errorf("%s: %w", o.subject(), err))
 }
 
 func (d *document) write(out *bytes.Buffer) error {
@@ -183,6 +188,13 @@ func (d *document) write(out *bytes.Buffer) error {
 	// Content may have begun on the line of its marker.
 	if len(d.Lead) > 0 && !bytes.HasSuffix(d.Lead, []byte("\n")) {
 		out.WriteByte('\n')
+	}
+	// A copy is a new object to the API server.
+	for _, copied := range d.added {
+		mapping{copied}.take("status")
+		for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+			mapping{copied}.at("metadata").take(key)
+		}
 	}
 	encoder := yaml.NewEncoder(out)
 	encoder.SetIndent(2)

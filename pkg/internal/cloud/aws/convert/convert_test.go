@@ -11,8 +11,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/convert"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 func TestConvert(t *testing.T) {
@@ -34,7 +37,7 @@ func converted(input string) string {
 
 func read(text string) *manifests.Input {
 	GinkgoHelper()
-	input, err := manifests.Read([]string{"-"}, strings.NewReader(text))
+	input, err := manifests.Read(offline.Provider{}, []string{"-"}, strings.NewReader(text))
 	Expect(err).NotTo(HaveOccurred())
 	return input
 }
@@ -52,10 +55,10 @@ func class(spec string) string {
 // maxPods returns each pool's setting, or 0.
 func maxPods(text string) map[string]int32 {
 	input := read(text)
-	classes := lo.KeyBy(input.Classes, (*awsv1.EC2NodeClass).GetName)
+	named := lo.KeyBy(input.Classes, model.NodeClass.GetName)
 	settings := map[string]int32{}
 	for _, pool := range input.Cluster.NodePools {
-		settings[pool.Name] = lo.FromPtr(lo.FromPtr(classes[pool.Spec.Template.Spec.NodeClassRef.Name].Spec.Kubelet).MaxPods)
+		settings[pool.Name] = lo.FromPtr(lo.FromPtr(classes.EC2(named[pool.Spec.Template.Spec.NodeClassRef.Name]).Spec.Kubelet).MaxPods)
 	}
 	return settings
 }
@@ -78,7 +81,7 @@ var _ = Describe("converting", func() {
 		before, after := read(input), read(text)
 		Expect(after.Warnings).To(BeEmpty())
 		Expect(after.Cluster.NodePools[0].Spec).To(Equal(before.Cluster.NodePools[0].Spec))
-		Expect(after.Classes[0].Spec).To(Equal(before.Classes[0].Spec))
+		Expect(classes.EC2(after.Classes[0]).Spec).To(Equal(classes.EC2(before.Classes[0]).Spec))
 	},
 		Entry("with defaults", pool("a", "")+class("amiFamily: Bottlerocket")),
 		Entry("with a kubelet", pool("a", "kubelet: {maxPods: 20, evictionHard: {memory.available: 5%}}")+class("amiFamily: AL2")),
@@ -97,7 +100,7 @@ var _ = Describe("converting", func() {
 		Entry("that agree", pool("a", "kubelet: {maxPods: 9, podsPerCore: 5}")+pool("b", "kubelet: {podsPerCore: 5, maxPods: 9}"), 1, map[string]int32{"a": 9, "b": 9}),
 		Entry("that differ", pool("a", "kubelet: {maxPods: 9}")+pool("b", "kubelet: {maxPods: 8}")+pool("d", "kubelet: {maxPods: 8}"), 2, map[string]int32{"a": 9, "b": 8, "d": 8}),
 		Entry("beside a pool without any", pool("a", "kubelet: {maxPods: 9}")+pool("b", ""), 2, map[string]int32{"a": 9, "b": 0}),
-		Entry("from Karpenter 1.0's annotation", pool(`a, annotations: {`+manifests.KubeletConversionAnnotation+`: '{"maxPods":7}'}`, ""), 1, map[string]int32{"a": 7}),
+		Entry("from Karpenter 1.0's annotation", pool(`a, annotations: {`+convert.KubeletConversionAnnotation+`: '{"maxPods":7}'}`, ""), 1, map[string]int32{"a": 7}),
 		Entry("through aliases and merges", "kind: List\nitems:\n- &a "+strings.TrimSuffix(pool("a", "kubelet: {maxPods: 9}"), "---\n")+"- {<<: *a, metadata: {name: b}}\n---\n",
 			1, map[string]int32{"a": 9, "b": 9}),
 	)
@@ -105,7 +108,7 @@ var _ = Describe("converting", func() {
 	It("keeps a claim's kubelet settings in an annotation", func() {
 		text := converted(`{apiVersion: karpenter.sh/v1beta1, kind: NodeClaim, metadata: {name: a}, spec: {nodeClassRef: {name: c}, kubelet: {maxPods: 9}}}`)
 		claim := read(text).Cluster.NodeClaims[0]
-		Expect(claim.Annotations).To(HaveKeyWithValue(manifests.KubeletConversionAnnotation, `{"maxPods":9}`))
+		Expect(claim.Annotations).To(HaveKeyWithValue(convert.KubeletConversionAnnotation, `{"maxPods":9}`))
 		Expect(claim.Spec.NodeClassRef.Group).To(Equal(awsv1.Group))
 		Expect(claim.Spec.ExpireAfter).To(BeEquivalentTo("Never"))
 	})

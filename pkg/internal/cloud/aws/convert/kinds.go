@@ -8,7 +8,6 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
 )
 
 // ubuntuRoot is the disk that the family Ubuntu implied.
@@ -39,7 +38,7 @@ func (c *converter) convertClaim(claim object) {
 	spec.setText("expireAfter", string(karpv1.Never))
 	c.warn(claim, "never expires, because in v1beta1 only its pool said when; set spec.expireAfter if it should")
 	if !spec.empty("kubelet") {
-		claim.ensure("metadata", "annotations").setText(manifests.KubeletConversionAnnotation, c.asJSON(claim, spec.get("kubelet")))
+		claim.ensure("metadata", "annotations").setText(KubeletConversionAnnotation, c.asJSON(claim, spec.get("kubelet")))
 	}
 	spec.take("kubelet")
 }

@@ -8,11 +8,15 @@ import (
 	"github.com/samber/lo"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 )
 
-// demand is a pool and the kubelet settings that its nodes had.
-type demand struct {
+// KubeletConversionAnnotation is where Karpenter 1.0 kept the kubelet settings
+// of a pool that it converted from v1beta1.
+const KubeletConversionAnnotation = "compatibility.karpenter.sh/v1beta1-kubelet-conversion"
+
+// poolKubelet is a pool and the kubelet settings that its nodes had.
+type poolKubelet struct {
 	pool    object
 	kubelet field
 	// settings is the same for equal kubelets.
@@ -22,49 +26,47 @@ type demand struct {
 // moveKubelets puts the pools' kubelet settings into their class, or into copies of
 // it if the pools differ.
 func (c *converter) moveKubelets() {
-	names := lo.Keyify(lo.Map(c.classes, func(class object, _ int) string { return class.name() }))
-	classes := lo.KeyBy(c.classes, object.name)
-	for _, pools := range lo.PartitionBy(c.pools, func(pool object) string { return classRef(pool).text("name") }) {
-		name := classRef(pools[0]).text("name")
-		class, present := classes[name]
+	// The input may repeat a class, and its repeats must stay equal.
+	classes := lo.GroupBy(c.classes, object.name)
+	for _, pools := range lo.PartitionBy(c.pools, className) {
+		name := className(pools[0])
+		class, present := lo.Last(classes[name])
 		own := c.asJSON(class, class.at("spec").get("kubelet"))
-		demands := lo.Map(pools, func(pool object, _ int) demand {
-			d := demand{pool, c.takeKubelet(pool), own}
+		wanted := lo.Map(pools, func(pool object, _ int) poolKubelet {
+			d := poolKubelet{pool, c.takeKubelet(pool), own}
 			if d.kubelet != nil {
 				d.settings = c.asJSON(pool, d.kubelet[1])
 			}
 			return d
 		})
-		suited := slices.ContainsFunc(demands, func(d demand) bool { return d.settings == own })
-		for i, alike := range lo.PartitionBy(demands, func(d demand) string { return d.settings }) {
+		suited := slices.ContainsFunc(wanted, func(d poolKubelet) bool { return d.settings == own })
+		for i, alike := range lo.PartitionBy(wanted, func(d poolKubelet) string { return d.settings }) {
 			switch first := alike[0]; {
 			case first.settings == own:
 			case !present:
 				c.fail(first.pool, "its kubelet settings belong in EC2NodeClass %q, which is not in the input; give that too", name)
 			case i == 0 && !suited:
-				class.ensure("spec").put(first.kubelet)
-				class.doc.changed = true
+				for _, repeat := range classes[name] {
+					repeat.ensure("spec").put(first.kubelet)
+					repeat.doc.changed = true
+				}
 			default:
-				c.split(class, alike, names)
+				c.split(class, alike, classes)
 			}
 		}
 	}
 }
 
 // split gives pools that are alike a copy of their class.
-func (c *converter) split(class object, alike []demand, taken map[string]struct{}) {
+func (c *converter) split(class object, alike []poolKubelet, taken map[string][]object) {
 	base := class.name() + "-" + alike[0].pool.name()
 	name := base
 	for n := 2; lo.HasKey(taken, name); n++ {
 		name = fmt.Sprintf("%s-%d", base, n)
 	}
-	taken[name] = struct{}{}
+	taken[name] = nil
 
 	copied := mapping{expanded(class.Node)}
-	copied.take("status")
-	for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
-		copied.at("metadata").take(key)
-	}
 	copied.at("metadata").setText("name", name)
 	copied.ensure("spec").put(alike[0].kubelet)
 	class.doc.added, class.doc.changed = append(class.doc.added, copied.Node), true
@@ -76,12 +78,18 @@ func (c *converter) split(class object, alike []demand, taken map[string]struct{
 
 func classRef(pool object) mapping { return pool.at("spec", "template", "spec", "nodeClassRef") }
 
+func className(pool object) string { return classRef(pool).text("name") }
+
 // takeKubelet removes a pool's kubelet settings, also from the annotation in which
 // Karpenter 1.0 kept them.
 func (c *converter) takeKubelet(pool object) field {
 	node := pool.at("spec", "template", "spec")
+	// A cluster ignores the field in a v1 pool, and so must a plan.
+	if pool.doc.upgraded.APIVersion == karpv1.GroupVersion.String() {
+		node = mapping{}
+	}
 	given := !node.empty("kubelet")
-	kubelet, parked := node.take("kubelet"), pool.at("metadata", "annotations").take(manifests.KubeletConversionAnnotation)
+	kubelet, parked := node.take("kubelet"), pool.at("metadata", "annotations").take(KubeletConversionAnnotation)
 	pool.doc.changed = pool.doc.changed || kubelet != nil || parked != nil
 	if given {
 		return kubelet
@@ -91,7 +99,7 @@ func (c *converter) takeKubelet(pool object) field {
 	}
 	var root yaml.Node
 	if text := []byte(parked[1].Value); !json.Valid(text) || yaml.Unmarshal(text, &root) != nil {
-		c.fail(pool, "the annotation %s must hold kubelet settings as JSON", manifests.KubeletConversionAnnotation)
+		c.fail(pool, "the annotation %s must hold kubelet settings as JSON", KubeletConversionAnnotation)
 		return nil
 	}
 	toBlockStyle(&root)
