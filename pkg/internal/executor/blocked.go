@@ -3,7 +3,6 @@ package executor
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -11,7 +10,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
-	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -80,14 +79,8 @@ func (r *blockedReporter) report(ctx context.Context, round *Round) {
 		}
 		series[[2]string{kube.PoolName(claim), string(blocked.Cause)}]++
 		drifted, tried := kube.Reached(claim, karpv1.ConditionDrifted), slices.Contains(triedHolds, blocked.Cause)
-		switch {
-		case !tried && blocked.Cause != plan.HoldBudget:
-		case drifted:
-			eligible[plan.ReasonDrifted]++
-		case slices.ContainsFunc(r.State.PodsOn(node.Name), drain.Movable):
-			eligible[plan.ReasonUnderutilized]++
-		default:
-			eligible[plan.ReasonEmpty]++
+		if tried || blocked.Cause == plan.HoldBudget {
+			eligible[blocked.RemovalReason]++
 		}
 		var tell bool
 		if histories[node.Name], tell = r.histories[node.Name].next(blocked.Cause, cluster.Now); tell && claim.DeletionTimestamp == nil && !cluster.Leaving[claim.Name] {
@@ -111,8 +104,10 @@ func (r *blockedReporter) report(ctx context.Context, round *Round) {
 	for labels, count := range series {
 		metrics.BlockedNodes.WithLabelValues(labels[:]...).Set(float64(count))
 	}
-	for _, reason := range []string{plan.ReasonEmpty, plan.ReasonUnderutilized, plan.ReasonDrifted, plan.ReasonExpired} {
-		metrics.EligibleNodes.WithLabelValues(strings.ToLower(reason)).Set(float64(eligible[reason]))
+	for _, reason := range reasons.All {
+		if reason.ReportsEligible {
+			metrics.EligibleNodes.WithLabelValues(reason.Label()).Set(float64(eligible[reason.Name]))
+		}
 	}
 	r.histories, r.series = histories, series
 }

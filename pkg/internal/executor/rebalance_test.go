@@ -153,6 +153,7 @@ var _ = Describe("Rebalancing", Label("server"), Ordered, ContinueOnFailure, fun
 			Expect(apiClient.Create(ctx, plantest.Node(name, nil, "m5.large", plantest.A))).To(Succeed())
 		}
 		pdbs = nil
+		clk.SetTime(time.Now()) // The API server dates claims by the wall clock.
 		metrics.PodsEvicted.Reset()
 		metrics.RebalanceBackOffs.Reset()
 		newLeader()
