@@ -89,7 +89,7 @@ func (e *launcher) launchAll(ctx context.Context, cluster *model.Cluster, decide
 	}
 	for _, failure := range decided.Unschedulable {
 		if pod := pods[failure.Pod]; pod != nil {
-			e.Events.Warning(pod, "FailedScheduling", failure.Reason)
+			e.Events.KeyedWarning(pod, "FailedScheduling", failure.Reason, failure.Key)
 		}
 	}
 	for _, pool := range decided.StaticPools {

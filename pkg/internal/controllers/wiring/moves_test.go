@@ -102,7 +102,8 @@ var _ = Describe("a move", func() {
 
 		start()
 		target := join(replacement)
-		Consistently(evicted(pods...)).Should(BeEmpty())
+		stepFor(10 * time.Second)
+		Expect(evicted(pods...)()).To(BeEmpty())
 		Expect(get(target)).To(beAt(nomination.Tainted))
 		setReady(target, corev1.ConditionTrue)
 		Eventually(evicted(pods...)).Should(HaveLen(1))
@@ -111,7 +112,8 @@ var _ = Describe("a move", func() {
 		Eventually(current(target)).Should(beAt(nomination.Tainted), "the room that is left is for the second pod")
 
 		start()
-		Consistently(evicted(pods...)).Should(HaveLen(1))
+		stepFor(10 * time.Second)
+		Expect(evicted(pods...)()).To(HaveLen(1))
 		Expect(get(claim)).To(beIntact())
 		allow(pdb, 1)
 		Eventually(evicted(pods...)).Should(HaveLen(2))
@@ -132,7 +134,8 @@ var _ = Describe("a move", func() {
 		replan := func(weight int32) { edit(pool, func() { pool.Spec.Weight = &weight }) }
 		pass(90 * time.Minute)
 		replan(1)
-		Consistently(current(claim), "2s").Should(beUnmarked())
+		stepFor(10 * time.Second)
+		Expect(get(claim)).To(beUnmarked())
 		// A budget's hold gets its event only once it has lasted.
 		pass(3 * time.Minute)
 		replan(2)
@@ -202,10 +205,12 @@ var _ = Describe("a move", func() {
 		edit(pods[0], func() { doNotDisrupt(pods[0]) })
 		drift()
 		replacement := awaitReplacement()
-		Consistently(current(claim)).Should(beIntact())
+		stepFor(10 * time.Second)
+		Expect(get(claim)).To(beIntact())
 		boot(replacement)
 		Eventually(current(claim)).Should(beTerminating())
-		Consistently(claims).Should(HaveLen(2))
+		stepFor(10 * time.Second)
+		Expect(claims()).To(HaveLen(2))
 		Expect(evicted(pods...)()).To(BeEmpty())
 	})
 
@@ -223,7 +228,8 @@ var _ = Describe("a move", func() {
 		awaitReplacement()
 		for i := range 3 {
 			edit(pool, func() { pool.Spec.Weight = new(int32(i + 1)) })
-			Consistently(func() int { return lo.CountBy(claims(), annotations.HasMove) }).Should(Equal(1))
+			stepFor(10 * time.Second)
+			Expect(lo.CountBy(claims(), annotations.HasMove)).To(Equal(1))
 		}
 		Expect(claims()).To(HaveLen(4))
 	})
@@ -241,7 +247,8 @@ var _ = Describe("a move", func() {
 		Expect(evicted(second...)()).To(BeEmpty())
 		Eventually(func() int32 { network.writes.Store(0); time.Sleep(time.Second); return network.writes.Load() }).Should(BeZero())
 		edit(other, func() { other.Labels["unrelated"] = "label" })
-		Consistently(network.writes.Load, 6*time.Second).Should(BeZero())
+		stepFor(time.Minute)
+		Consistently(network.writes.Load).Should(BeZero(), "the reconcilers and the writer of events run by themselves")
 	})
 
 	It("gives the source back, and launches nothing, if a successor has lost its room", func() {

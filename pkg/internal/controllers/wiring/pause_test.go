@@ -29,7 +29,8 @@ var _ = Describe("a pause", func() {
 
 		pass(3 * time.Hour)
 		edit(pool, func() { pool.Spec.Weight = new(int32(1)) })
-		Consistently(current(claim), "2s").Should(beUnmarked())
+		stepFor(time.Minute)
+		Expect(get(claim)).To(beUnmarked())
 		Expect(evicted(pods...)()).To(BeEmpty())
 
 		settings.PauseDisruption = false
@@ -48,6 +49,7 @@ var _ = Describe("a pause", func() {
 		pass(4 * time.Minute)
 		edit(pool, func() { pool.Spec.Weight = new(int32(1)) })
 		awaitReplacement()
-		Consistently(current(claim), "2s").Should(haveCondition(karpv1.ConditionDisruptionReason, "True", "Expired"))
+		stepFor(time.Minute)
+		Expect(get(claim)).To(haveCondition(karpv1.ConditionDisruptionReason, "True", "Expired"))
 	})
 })

@@ -1,6 +1,8 @@
 package wiring_test
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
@@ -28,7 +30,8 @@ var _ = Describe("with a stale cache", func() {
 		edit(pods[0], func() { doNotDisrupt(pods[0]) })
 		boot(replacement)
 		Eventually(evicted(pods[1])).Should(HaveLen(1))
-		Consistently(evicted(pods[0])).Should(BeEmpty())
+		stepFor(10 * time.Second)
+		Expect(evicted(pods[0])()).To(BeEmpty())
 	})
 
 	It("a drain evicts no such pod either", func() {

@@ -30,7 +30,8 @@ var _ = Describe("a node that is not as expected", func() {
 		pod := unschedulable("big", "3500m")
 		awaitPlan()
 		Eventually(messages(pod, "FailedScheduling")).ShouldNot(BeEmpty())
-		Consistently(claims).Should(BeEmpty())
+		stepFor(time.Minute)
+		Expect(claims()).To(BeEmpty())
 
 		edit(class, func() { class.Spec.Role = "other" })
 		awaitClaims(1)
