@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // The cost of a packing changes little over a wide range of each of these.
@@ -44,9 +46,7 @@ func (s *search) construct(ctx context.Context, allowance int) {
 		if pass == 0 || cmp.Or(unplaced-s.unplaced, compareCosts(s.cost(s.bins), s.cost(best))) < 0 {
 			best, s.unplaced, s.limited = slices.Clone(s.bins), unplaced, limited
 		}
-		for _, bin := range s.bins {
-			s.book(bin, -1)
-		}
+		s.book(-1, s.bins...)
 		if s.Stretch && s.limited && s.toll < maxToll {
 			s.toll = max(4*s.toll, 0.25)
 			continue
@@ -58,9 +58,7 @@ func (s *search) construct(ctx context.Context, allowance int) {
 		s.correct(bias)
 	}
 	s.bins = best
-	for _, bin := range best {
-		s.book(bin, 1)
-	}
+	s.book(1, best...)
 	for i, count := range s.left {
 		s.release(int32(i), -count)
 	}
@@ -68,18 +66,15 @@ func (s *search) construct(ctx context.Context, allowance int) {
 
 // correct moves each item's bias by how much dearer than average its nodes were.
 func (s *search) correct(bias []float64) {
-	all := s.allItems()
-	s.appraise(s.start, all, bias)
+	s.appraise(s.start, s.allItems(), bias)
 	paid, copies := make([]float64, len(s.Items)), make([]float64, len(s.Items))
 	var cost, worth float64
 	for _, bin := range s.bins {
-		price, held := s.Shapes[bin.Shape].Price, 0.0
+		price := s.Shapes[bin.Shape].Price
 		if price == 0 {
 			continue
 		}
-		for _, load := range bin.Loads {
-			held += float64(load.Count) * s.worth[load.Item]
-		}
+		held := total(s.worth, bin.Loads)
 		cost, worth = cost+price, worth+held
 		for _, load := range bin.Loads {
 			paid[load.Item] += float64(load.Count) * min(price/held, 2)
@@ -93,13 +88,7 @@ func (s *search) correct(bias []float64) {
 	}
 }
 
-func (s *search) allItems() []int32 {
-	items := make([]int32, len(s.Items))
-	for i := range items {
-		items[i] = int32(i)
-	}
-	return items
-}
+func (m *model) allItems() []int32 { return lo.RangeFrom(int32(0), len(m.Items)) }
 
 // leftovers counts the copies that have no bin, and reports whether a budget
 // stands between one of them and a shape.
@@ -120,7 +109,7 @@ func (s *search) build(bias []float64) {
 	s.bins, s.waiting = s.bins[:0], s.allItems()
 	s.appraise(s.start, s.waiting, bias)
 	s.queue()
-	s.fillExisting(s.existing)
+	s.fillExisting()
 
 	tuned := s.start.clone()
 	hopes, prices := make([]float64, len(s.forSale)), make([]float64, len(s.forSale))
@@ -148,7 +137,7 @@ func (s *search) build(bias []float64) {
 				return
 			}
 			s.keep(bin)
-			if value -= s.valueOf(bin); value <= until {
+			if value -= total(s.value, bin.Loads); value <= until {
 				break
 			}
 		}
@@ -166,14 +155,14 @@ func (s *search) tolled(shape *Shape, value float64) float64 {
 }
 
 func (s *search) keep(bin Bin) {
-	s.book(bin, 1)
+	s.book(1, bin)
 	s.bins = append(s.bins, bin)
 }
 
 // fillExisting uses the smallest free room first, to save the larger for larger items.
 // Room that is charged to a budget comes last.
-func (s *search) fillExisting(shapes []int) {
-	shapes = slices.Clone(shapes)
+func (s *search) fillExisting() {
+	shapes := slices.Clone(s.existing)
 	slices.SortStableFunc(shapes, func(a, b int) int {
 		x, y := &s.Shapes[a], &s.Shapes[b]
 		return cmp.Or(min(len(x.Charges), 1)-min(len(y.Charges), 1), cmp.Compare(x.Room.dot(&s.averageUnit, s.Dims), y.Room.dot(&s.averageUnit, s.Dims)))
@@ -191,8 +180,8 @@ func (s *search) fillExisting(shapes []int) {
 // bestBuy returns the node with the most worth per dollar. A shape's last result
 // stands for what it can hope for, since items only get fewer, so most shapes
 // need no new fill.
-func (s *search) bestBuy(hopes, prices []float64) (best Bin, found bool) {
-	bestRatio := -maxLead - tolerance
+func (s *search) bestBuy(hopes, prices []float64) (Bin, bool) {
+	best, bestRatio := Bin{}, -maxLead-tolerance
 	leastSpend := slices.Min(s.spend)
 	// A zone that runs ahead would take the small items that all zones need.
 	lead := func(shape int) float64 {
@@ -222,30 +211,28 @@ func (s *search) bestBuy(hopes, prices []float64) (best Bin, found bool) {
 		}
 		hopes[next] = worth / prices[next]
 		if ratio := hopes[next] - lead(shape); ratio > bestRatio {
-			best, bestRatio, found, tried = Bin{shape, append(best.Loads[:0], bin.Loads...)}, ratio, true, next
+			best, bestRatio, tried = Bin{shape, append(best.Loads[:0], bin.Loads...)}, ratio, next
 		}
 	}
-	if found {
-		best = s.downsize(best)
-	}
-	return best, found
+	return s.downsize(best)
 }
 
-// downsize moves an unbooked bin to the cheapest shape that holds it.
-func (s *search) downsize(bin Bin) Bin {
+// downsize moves an unbooked bin to the cheapest shape that holds it. It fails if the
+// bin is empty.
+func (s *search) downsize(bin Bin) (Bin, bool) {
+	if len(bin.Loads) == 0 {
+		return bin, false
+	}
 	if shape, ok := s.cheapestFor(bin.Loads, s.Shapes[bin.Shape].Price); ok {
 		bin.Shape = shape
 	}
-	return bin
+	return bin, true
 }
 
 // cheapestFor returns the cheapest shape below a price that holds all of loads,
 // which must be waiting.
 func (s *search) cheapestFor(loads []Load, below float64) (int, bool) {
-	var need Size
-	for _, load := range loads {
-		need.add(&s.Items[load.Item].Need, float64(load.Count), s.Dims)
-	}
+	need := s.needOf(loads)
 	for _, shape := range s.forSale {
 		s.work++
 		if s.Shapes[shape].Price >= below {
@@ -260,10 +247,8 @@ func (s *search) cheapestFor(loads []Load, below float64) (int, bool) {
 
 // holds reports whether one node of a shape takes all of loads, which must be waiting.
 func (s *search) holds(shape int, loads []Load) bool {
-	for _, load := range loads {
-		if !s.fitting[load.Item].Has(shape) {
-			return false
-		}
+	if slices.ContainsFunc(loads, func(load Load) bool { return !s.fitting[load.Item].Has(shape) }) {
+		return false
 	}
 	s.open(shape)
 	defer s.close()

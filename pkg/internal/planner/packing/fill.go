@@ -56,13 +56,17 @@ func (s *search) close() Bin {
 
 // admits reports whether one more copy of an item that fits the room may join.
 func (s *search) admits(item int32) bool {
-	d := &s.draft
-	for _, mark := range s.Items[item].Marks {
-		if count := d.counts[mark.Counter] + mark.Add; count > mark.Max || count > d.caps[mark.Counter] {
+	return s.draft.withinCaps(s.Items[item].Marks, nil) && s.left[item] > 0 && s.quotaAllows(item, s.draft.shape)
+}
+
+// withinCaps reports whether the host counts hold with marks added and freed taken away.
+func (d *draft) withinCaps(marks, freed []Mark) bool {
+	for _, mark := range marks {
+		if d.counts[mark.Counter]+mark.Add-added(freed, mark.Counter) > min(mark.Max, d.caps[mark.Counter]) {
 			return false
 		}
 	}
-	return s.left[item] > 0 && s.quotaAllows(item, d.shape)
+	return true
 }
 
 // put adds one copy of an item to the draft if sign is 1, and removes one if -1.
@@ -104,29 +108,18 @@ func (s *search) putUpTo(item, count int32) int32 {
 // bin is valid until the next fill, and is not booked.
 func (s *search) fill(shape int) (Bin, float64) {
 	s.open(shape)
-	s.topUp()
-	return s.close(), s.draft.worth
-}
-
-func (s *search) topUp() {
-	d := &s.draft
-	view := s.viewOf(d.shapeID)
+	view := s.viewOf(shape)
 	sampled := s.sample(&view)
 	s.first = append(s.first[:0], s.window...)
-	for {
-		s.takeFromWindow(&view, sampled)
-		if !sampled {
-			break
-		}
-		sampled = s.sample(&view)
+	for ; sampled; sampled = s.sample(&view) {
+		s.takeFromWindow(&view, len(s.window)/2)
 	}
-	for range 3 {
-		if !s.exchange() {
-			break
-		}
+	s.takeFromWindow(&view, 0)
+	for exchanges := 0; exchanges < 3 && s.exchange(); exchanges++ {
 		s.window = append(s.window[:0], s.first...)
-		s.takeFromWindow(&view, false)
+		s.takeFromWindow(&view, 0)
 	}
+	return s.close(), s.draft.worth
 }
 
 // view is how the resources of a shape are weighed while it is filled.
@@ -143,7 +136,7 @@ type view struct {
 func (s *search) viewOf(shape int) view {
 	v := view{unit: s.averageUnit}
 	if k := s.kindOf[shape]; k >= 0 {
-		v.unit = s.unit[k]
+		v.unit = s.prices.unit[k]
 	}
 	room := &s.Shapes[shape].Room
 	v.price = v.unit.dot(room, s.Dims) + 1e-30
@@ -187,15 +180,10 @@ func (s *search) sampleFrom(items []int32, size int, v *view) (skipped bool) {
 	return skipped && taken > 0
 }
 
-// takeFromWindow adds the best candidate again and again. If the window is only
-// a sample, it stops once half of it is spent.
-func (s *search) takeFromWindow(v *view, sampled bool) {
-	d := &s.draft
-	enough := 0
-	if sampled {
-		enough = len(s.window) / 2
-	}
-	for len(s.window) > enough {
+// takeFromWindow adds the best candidate again and again, until so many are left. A
+// window that is only a sample is not used up.
+func (s *search) takeFromWindow(v *view, left int) {
+	for len(s.window) > left {
 		best := s.bestCandidate(v)
 		if best < 0 {
 			return
@@ -204,7 +192,7 @@ func (s *search) takeFromWindow(v *view, sampled bool) {
 		copies := math.Inf(1)
 		for dim, need := range s.Items[item].Need[:s.Dims] {
 			if need > 0 {
-				copies = min(copies, d.room[dim]/need)
+				copies = min(copies, s.draft.room[dim]/need)
 			}
 		}
 		// Taking a part of what fits saves steps and leaves room to steer.
@@ -273,18 +261,6 @@ func (s *search) exchange() bool {
 
 // admitsInstead is admits for a draft with one copy of out less.
 func (s *search) admitsInstead(in, out int32) bool {
-	d := &s.draft
 	s.work += 2
-	for _, mark := range s.Items[in].Marks {
-		count := d.counts[mark.Counter] + mark.Add
-		for _, freed := range s.Items[out].Marks {
-			if freed.Counter == mark.Counter {
-				count -= freed.Add
-			}
-		}
-		if count > mark.Max || count > d.caps[mark.Counter] {
-			return false
-		}
-	}
-	return s.Items[in].Quota == s.Items[out].Quota || s.quotaAllows(in, d.shape)
+	return s.draft.withinCaps(s.Items[in].Marks, s.Items[out].Marks) && (s.Items[in].Quota == s.Items[out].Quota || s.quotaAllows(in, s.draft.shape))
 }

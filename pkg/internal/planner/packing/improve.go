@@ -3,6 +3,8 @@ package packing
 import (
 	"context"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 // improver takes a few nodes apart and packs their items again.
 type improver struct {
 	*search
-	// waste holds each bin's price less the value of its items.
+	// waste holds each bin's price less the value of its items, or 0 if its node exists.
 	waste []float64
 	// skill is the value per dollar that each shape has lately been filled to.
 	skill []float64
@@ -41,11 +43,9 @@ func (s *search) improve(ctx context.Context, allowance int) {
 	}
 	s.appraise(s.start, s.allItems(), nil)
 	m := &improver{search: s, skill: make([]float64, len(s.Shapes)), hopes: make([]float64, len(s.forSale))}
+	m.waste = lo.Map(s.bins, func(bin Bin, _ int) float64 { return m.wasteOf(bin) })
 	for _, shape := range s.forSale {
 		m.skill[shape] = 0.97 * s.promise[s.kindOf[shape]]
-	}
-	for _, bin := range s.bins {
-		m.waste = append(m.waste, m.wasteOf(bin))
 	}
 	for fruitless := 0; s.work < allowance && fruitless < patience*len(s.bins) && ctx.Err() == nil; fruitless++ {
 		if m.step() || m.shift() {
@@ -56,7 +56,7 @@ func (s *search) improve(ctx context.Context, allowance int) {
 
 func (m *improver) wasteOf(bin Bin) float64 {
 	if shape := &m.Shapes[bin.Shape]; !shape.Existing {
-		return shape.Price - m.valueOf(bin)
+		return shape.Price - total(m.value, bin.Loads)
 	}
 	return 0
 }
@@ -74,7 +74,7 @@ func (m *improver) step() bool {
 				m.waiting = append(m.waiting, load.Item)
 			}
 		}
-		m.book(bin, -1)
+		m.book(-1, bin)
 		oldCost += m.Shapes[bin.Shape].Price
 		oldFocus += m.waste[v] * m.waste[v]
 	}
@@ -86,10 +86,7 @@ func (m *improver) step() bool {
 	m.queue()
 
 	complete := m.rebuild(oldCost)
-	focus := 0.0
-	for _, bin := range m.rebuilt {
-		focus += m.wasteOf(bin) * m.wasteOf(bin)
-	}
+	focus := lo.SumBy(m.rebuilt, func(bin Bin) float64 { return m.wasteOf(bin) * m.wasteOf(bin) })
 	order := compareCosts(m.cost(m.rebuilt), oldCost)
 	if complete && (order < 0 || order == 0 && focus >= oldFocus) {
 		m.replaceVictims()
@@ -143,8 +140,7 @@ func (m *improver) shift() bool {
 	returned := m.random.Int32N(2)
 	m.work += 200
 	budget := m.Shapes[from.Shape].Price + m.Shapes[to.Shape].Price
-	m.book(from, -1)
-	m.book(to, -1)
+	m.book(-1, from, to)
 	m.rebuilt = m.rebuilt[:0]
 	for _, loads := range [][]Load{changed(to.Loads, Load{out, 1}, Load{back, -returned}), changed(from.Loads, Load{out, -1}, Load{back, returned})} {
 		if len(loads) == 0 {
@@ -162,11 +158,9 @@ func (m *improver) shift() bool {
 }
 
 func (m *improver) restoreVictims() {
-	for _, bin := range m.rebuilt {
-		m.book(bin, -1)
-	}
+	m.book(-1, m.rebuilt...)
 	for _, v := range m.victims {
-		m.book(m.bins[v], 1)
+		m.book(1, m.bins[v])
 	}
 }
 
@@ -209,7 +203,7 @@ func (m *improver) rebuild(budget float64) bool {
 		if len(m.rest) == 0 {
 			return true
 		}
-		value := m.valueOf(Bin{Loads: m.rest})
+		value := total(m.value, m.rest)
 		if spent+value > budget {
 			break
 		}
@@ -227,16 +221,14 @@ func (m *improver) rebuild(budget float64) bool {
 	if endsAfter < 0 {
 		return false
 	}
-	for _, bin := range m.rebuilt[endsAfter:] {
-		m.book(bin, -1)
-	}
+	m.book(-1, m.rebuilt[endsAfter:]...)
 	m.rebuilt = m.rebuilt[:endsAfter]
 	m.add(ending)
 	return true
 }
 
 func (m *improver) add(bin Bin) {
-	m.book(bin, 1)
+	m.book(1, bin)
 	m.rebuilt = append(m.rebuilt, bin)
 }
 
@@ -266,8 +258,8 @@ func (m *improver) raiseHopes() {
 
 // goodBuy fills the few most hopeful shapes and returns the best that leaves
 // enough of budget for the rest of value.
-func (m *improver) goodBuy(budget, value float64) (best Bin, found bool) {
-	bestRatio := 0.0
+func (m *improver) goodBuy(budget, value float64) (Bin, bool) {
+	best, bestRatio := Bin{}, 0.0
 	var tried [fillsPerBuy]int
 	for n := range fillsPerBuy {
 		next, hope := -1, bestRatio
@@ -287,16 +279,12 @@ func (m *improver) goodBuy(budget, value float64) (best Bin, found bool) {
 		tried[n] = next
 		shape := m.forSale[next]
 		bin, worth := m.fill(shape)
-		price := m.Shapes[shape].Price
-		ratio := worth / price
+		ratio := worth / m.Shapes[shape].Price
 		m.hopes[next] = ratio
 		m.skill[shape] += learning * (ratio - m.skill[shape])
 		if ratio > bestRatio {
-			best, bestRatio, found = m.stash(bin), ratio, true
+			best, bestRatio = m.stash(bin), ratio
 		}
 	}
-	if found {
-		best = m.downsize(best)
-	}
-	return best, found
+	return m.downsize(best)
 }

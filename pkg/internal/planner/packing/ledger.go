@@ -55,25 +55,22 @@ func (l *ledger) move(item int32, shape *Shape, count int32) {
 	}
 }
 
-// book adds a bin if sign is 1, and removes it if sign is -1.
-func (l *ledger) book(bin Bin, sign int32) {
-	shape := &l.Shapes[bin.Shape]
-	for _, load := range bin.Loads {
-		l.move(load.Item, shape, sign*load.Count)
+// book adds bins if sign is 1, and removes them if sign is -1.
+func (l *ledger) book(sign int32, bins ...Bin) {
+	for _, bin := range bins {
+		shape := &l.Shapes[bin.Shape]
+		for _, load := range bin.Loads {
+			l.move(load.Item, shape, sign*load.Count)
+		}
+		for _, charge := range shape.Charges {
+			l.budgets[charge.Budget] -= int64(sign) * charge.Amount
+		}
+		l.spend[shape.Zone] += float64(sign) * shape.Price
 	}
-	for _, charge := range shape.Charges {
-		l.budgets[charge.Budget] -= int64(sign) * charge.Amount
-	}
-	l.spend[shape.Zone] += float64(sign) * shape.Price
 }
 
 func (l *ledger) affords(shape *Shape) bool {
-	for _, charge := range shape.Charges {
-		if charge.Amount > l.budgets[charge.Budget] {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(shape.Charges, func(charge Charge) bool { return charge.Amount > l.budgets[charge.Budget] })
 }
 
 // quotaAllows reports whether one more copy of an item may go on shape.

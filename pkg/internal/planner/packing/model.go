@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
 )
 
@@ -130,16 +132,26 @@ func (m *model) interchangeable(a, b int, reaches []bitset.Set) bool {
 
 // compatible reports whether one copy of an item may join a node's first counts.
 func compatible(item, node []Mark) bool {
-	for _, mark := range item {
-		count := mark.Add
-		for _, start := range node {
-			if start.Counter == mark.Counter {
-				count += start.Add
-			}
-		}
-		if count > mark.Max {
-			return false
+	return !slices.ContainsFunc(item, func(mark Mark) bool { return mark.Add+added(node, mark.Counter) > mark.Max })
+}
+
+// added returns what marks add to a counter.
+func added(marks []Mark, counter int32) (sum int32) {
+	for _, mark := range marks {
+		if mark.Counter == counter {
+			sum += mark.Add
 		}
 	}
-	return true
+	return sum
+}
+
+func (m *model) needOf(loads []Load) (need Size) {
+	for _, load := range loads {
+		need.add(&m.Items[load.Item].Need, float64(load.Count), m.Dims)
+	}
+	return need
+}
+
+func (m *model) cost(bins []Bin) float64 {
+	return lo.SumBy(bins, func(bin Bin) float64 { return m.Shapes[bin.Shape].Price })
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // The relaxation lets nodes be fractional and ignores zones. Its dual splits the
@@ -24,8 +26,8 @@ type crowd struct {
 	most int32
 	// smallest is the least that one count of it takes of each resource.
 	smallest Size
-	// nodes is the number of nodes that the items need for this count alone.
-	nodes float64
+	// total is what all of its items add to the count.
+	total float64
 	// arena is the last kind that its items can use. Crowds in one arena are likely
 	// to share nodes, where only the largest of them run out of hosts.
 	arena int32
@@ -76,7 +78,9 @@ type lot struct {
 	kinds []int32
 }
 
-func newRelaxation(m *model) *relaxation {
+// relax returns the problem's relaxation, tuned for all of its items.
+func relax(problem *Problem) *relaxation {
+	m := newModel(problem)
 	r := &relaxation{
 		model: m, shares: make([]split, len(m.kinds)), unit: make([]Size, len(m.kinds)),
 		slot: make([][maxCrowds]float64, len(m.kinds)), seats: make([][maxCrowds]float64, len(m.kinds)),
@@ -94,6 +98,7 @@ func newRelaxation(m *model) *relaxation {
 		}
 		r.normalise(k)
 	}
+	r.tune(lo.Map(m.Items, func(item Item, _ int) int32 { return int32(item.Count) }), coldStart)
 	return r
 }
 
@@ -111,17 +116,13 @@ func (r *relaxation) findCrowds() {
 				if kinds := r.reachKinds[r.reach[i]]; len(kinds) > 0 {
 					c.arena = kinds[len(kinds)-1]
 				}
-				c.nodes += float64(r.Items[i].Count) * float64(mark.Add)
+				c.total += float64(r.Items[i].Count) * float64(mark.Add)
 			}
 		}
 	}
-	for _, c := range byCounter {
-		if c.most > 0 && c.nodes > float64(c.most) {
-			c.nodes /= float64(c.most)
-			r.crowds = append(r.crowds, c)
-		}
-	}
-	slices.SortStableFunc(r.crowds, func(a, b crowd) int { return cmp.Compare(b.nodes, a.nodes) })
+	r.crowds = slices.DeleteFunc(byCounter, func(c crowd) bool { return c.most == 0 || c.total <= float64(c.most) })
+	// Those that need the most nodes come first.
+	slices.SortStableFunc(r.crowds, func(a, b crowd) int { return cmp.Compare(b.total/float64(b.most), a.total/float64(a.most)) })
 	rivals := map[int32]int{}
 	r.crowds = slices.DeleteFunc(r.crowds, func(c crowd) bool {
 		rivals[c.arena]++
@@ -205,55 +206,45 @@ func (r *relaxation) normalise(k int) {
 	}
 }
 
-func (r *relaxation) charge(k int32, need *Size, crowd int, slots float64) float64 {
-	charge := need.dot(&r.unit[k], r.Dims)
-	if crowd >= 0 {
-		charge += slots * r.slot[k][crowd]
+func (r *relaxation) charge(k int32, l *lot) float64 {
+	charge := l.need.dot(&r.unit[k], r.Dims)
+	if l.crowd >= 0 {
+		charge += l.slots * r.slot[k][l.crowd]
 	}
 	return charge
 }
 
-// value returns what an item is worth, or 0 if nothing for sale holds it.
-func (r *relaxation) value(i int) float64 {
-	kinds := r.reachKinds[r.reach[i]]
-	if len(kinds) == 0 {
-		return 0
-	}
-	least := math.Inf(1)
-	for _, k := range kinds {
-		least = min(least, r.charge(k, &r.Items[i].Need, r.crowdOf[i], r.slots[i]))
+// leastCharge returns the least that a kind charges for a lot, or 0 if none holds it. It
+// leaves each kind's charge in charges, unless that is nil.
+func (r *relaxation) leastCharge(l *lot, charges []float64) (least float64) {
+	for i, k := range l.kinds {
+		charge := r.charge(k, l)
+		if i == 0 || charge < least {
+			least = charge
+		}
+		if charges != nil {
+			charges[i] = charge
+		}
 	}
 	return least
 }
 
-func relax(problem *Problem) *relaxation {
-	r := newRelaxation(newModel(problem))
-	counts := make([]int32, len(problem.Items))
-	for i := range problem.Items {
-		counts[i] = int32(problem.Items[i].Count)
-	}
-	r.tune(counts, coldStart)
-	return r
+// value returns what an item is worth, or 0 if nothing for sale holds it.
+func (r *relaxation) value(i int) float64 {
+	return r.leastCharge(&lot{r.Items[i].Need, r.slots[i], r.crowdOf[i], r.reachKinds[r.reach[i]]}, nil)
 }
 
 // Values returns what one copy of each item adds to the floor.
-func Values(problem *Problem) []float64 {
-	r, values := relax(problem), make([]float64, len(problem.Items))
-	for i := range values {
-		values[i] = r.value(i)
-	}
-	return values
-}
+func Values(problem *Problem) []float64 { return lo.Times(len(problem.Items), relax(problem).value) }
 
 // Floor returns a cost that no packing of all the items onto shapes for sale can
 // beat. It ignores budgets, quotas and existing shapes.
 func Floor(problem *Problem) float64 {
 	r := relax(problem)
 	var sum, dearestAlone float64
-	for i := range problem.Items {
-		count := problem.Items[i].Count
-		sum += float64(count) * r.value(i)
-		if kinds := r.reachKinds[r.reach[i]]; count > 0 && len(kinds) > 0 {
+	for i, item := range problem.Items {
+		sum += float64(item.Count) * r.value(i)
+		if kinds := r.reachKinds[r.reach[i]]; item.Count > 0 && len(kinds) > 0 {
 			cheapest := slices.MinFunc(kinds, func(a, b int32) int { return cmp.Compare(r.kinds[a].price, r.kinds[b].price) })
 			dearestAlone = max(dearestAlone, r.kinds[cheapest].price)
 		}

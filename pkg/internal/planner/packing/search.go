@@ -3,9 +3,12 @@ package packing
 import (
 	"cmp"
 	"context"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
+
+	"github.com/samber/lo"
 )
 
 // Effort is how much work goes into improving a first packing.
@@ -51,14 +54,10 @@ func Solve(ctx context.Context, problem *Problem, effort Effort) Solution {
 const rounding = 1e-7
 
 func compareCosts(a, b float64) int {
-	switch {
-	case a < b-rounding:
-		return -1
-	case a > b+rounding:
-		return 1
-	default:
+	if math.Abs(a-b) <= rounding {
 		return 0
 	}
+	return cmp.Compare(a, b)
 }
 
 // style steers a fill.
@@ -91,7 +90,6 @@ type search struct {
 
 	// value holds the relaxation's values, and worth what a fill maximises.
 	value, worth []float64
-	unit         []Size
 	// averageUnit prices the room of existing nodes.
 	averageUnit Size
 	// promise is the most value per dollar that each kind can reach.
@@ -120,27 +118,16 @@ func newSearch(start *relaxation, seed uint64) *search {
 	}
 }
 
-func (m *model) cost(bins []Bin) (cost float64) {
-	for _, bin := range bins {
-		cost += m.Shapes[bin.Shape].Price
-	}
-	return cost
-}
-
 // nearFloor reports whether too little could still be saved to go on.
 func (s *search) nearFloor(bins []Bin) bool { return s.cost(bins) <= 1.001*s.floor }
 
 func (b Bin) clone() Bin { return Bin{b.Shape, slices.Clone(b.Loads)} }
 
 func (s *search) run(ctx context.Context, effort Effort) {
-	copies := 0
-	for _, count := range s.left {
-		copies += int(count)
-	}
 	// A step takes some nanoseconds. Small problems get more of them for each item,
 	// since one poor node is a larger part of their cost.
 	const baseSteps, stepsPerCopy = 1e6, 1200
-	allowance := int(float64(effort) * (baseSteps + stepsPerCopy*float64(copies)))
+	allowance := int(float64(effort) * (baseSteps + stepsPerCopy*float64(lo.Sum(s.left))))
 	s.construct(ctx, allowance)
 	s.improve(ctx, allowance)
 }

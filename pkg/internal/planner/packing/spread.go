@@ -3,6 +3,8 @@ package packing
 import (
 	"cmp"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // maxPartners bounds the nodes that are tried for one exchange.
@@ -46,9 +48,12 @@ func (sp *spreader) tally(bin Bin, sign int32) {
 	}
 }
 
-func (sp *spreader) enter(bin Bin, sign int32) {
-	sp.book(bin, sign)
-	sp.tally(bin, sign)
+// enter books and tallies bins.
+func (sp *spreader) enter(sign int32, bins ...Bin) {
+	for _, bin := range bins {
+		sp.book(sign, bin)
+		sp.tally(bin, sign)
+	}
 }
 
 // rezone deals the nodes that could be in another zone out over the zones, each to
@@ -57,17 +62,17 @@ func (sp *spreader) rezone() {
 	var movable []*Bin
 	for b := range sp.bins {
 		bin := &sp.bins[b]
-		sp.book(*bin, -1)
+		sp.book(-1, *bin)
 		if len(sp.zonesFor(*bin)) > 1 {
 			movable = append(movable, bin)
 		} else {
 			sp.tally(*bin, 1)
 		}
-		sp.book(*bin, 1)
+		sp.book(1, *bin)
 	}
 	slices.SortStableFunc(movable, func(a, b *Bin) int { return cmp.Compare(sp.Shapes[b.Shape].Price, sp.Shapes[a.Shape].Price) })
 	for _, bin := range movable {
-		sp.book(*bin, -1)
+		sp.book(-1, *bin)
 		sp.settle(bin)
 	}
 }
@@ -77,7 +82,7 @@ func (sp *spreader) settle(bin *Bin) {
 	bin.Shape = slices.MinFunc(sp.zonesFor(*bin), func(a, b int) int {
 		return compareCosts(sp.crowding(Bin{a, bin.Loads}), sp.crowding(Bin{b, bin.Loads}))
 	})
-	sp.enter(*bin, 1)
+	sp.enter(1, *bin)
 }
 
 // zonesFor returns the shapes of an unbooked bin's kind that could hold it, its own first.
@@ -107,10 +112,7 @@ func (sp *spreader) crowding(bin Bin) float64 {
 }
 
 func countOf(loads []Load, item int32) int32 {
-	if at := slices.IndexFunc(loads, func(load Load) bool { return load.Item == item }); at >= 0 {
-		return loads[at].Count
-	}
-	return 0
+	return lo.FindOrElse(loads, Load{}, func(load Load) bool { return load.Item == item }).Count
 }
 
 // huddled reports whether all of an item's replicas are in the zone of bin b.
@@ -158,10 +160,8 @@ func (sp *spreader) trade(item int32, b int, accepted func(shape int) bool) bool
 }
 
 func (sp *spreader) roomIn(bin Bin) Size {
-	room := sp.Shapes[bin.Shape].Room
-	for _, load := range bin.Loads {
-		room.add(&sp.Items[load.Item].Need, -float64(load.Count), sp.Dims)
-	}
+	room, need := sp.Shapes[bin.Shape].Room, sp.needOf(bin.Loads)
+	room.add(&need, -1, sp.Dims)
 	return room
 }
 
@@ -212,19 +212,17 @@ func (sp *spreader) exchangeLoads(a, b int, item int32, back Load) bool {
 	if len(first.Loads) == 0 {
 		return false
 	}
-	sp.enter(sp.bins[a], -1)
-	sp.enter(sp.bins[b], -1)
+	sp.enter(-1, sp.bins[a], sp.bins[b])
 	valid := sp.holds(first.Shape, first.Loads)
 	if valid {
-		sp.book(first, 1)
+		sp.book(1, first)
 		valid = sp.holds(second.Shape, second.Loads)
-		sp.book(first, -1)
+		sp.book(-1, first)
 	}
 	if valid {
 		sp.bins[a], sp.bins[b] = first, second
 	}
-	sp.enter(sp.bins[a], 1)
-	sp.enter(sp.bins[b], 1)
+	sp.enter(1, sp.bins[a], sp.bins[b])
 	return valid
 }
 
@@ -244,63 +242,49 @@ func (sp *spreader) share(item int32, b int) bool {
 		return false
 	}
 
-	left, budget := sp.placed[item], rounding
-	for _, other := range group {
-		budget += sp.Shapes[sp.bins[other].Shape].Price
-		sp.enter(sp.bins[other], -1)
-	}
-	var bought []Bin
-	for i, other := range group {
+	left := sp.placed[item]
+	return sp.buyAnew(group, lo.Map(group, func(other, i int) []Load {
 		count := left / int32(len(group)-i)
-		loads := changed(sp.bins[other].Loads, Load{item, count - countOf(sp.bins[other].Loads, item)})
-		shape, ok := sp.cheapestFor(loads, budget)
-		if !ok || len(loads) == 0 {
-			break
-		}
-		bin := Bin{shape, loads}
-		sp.settle(&bin)
-		bought, left, budget = append(bought, bin), left-count, budget-sp.Shapes[shape].Price
-	}
-	if len(bought) == len(group) {
-		for i, other := range group {
-			sp.bins[other] = bought[i]
-		}
-		return true
-	}
-	for _, bin := range bought {
-		sp.enter(bin, -1)
-	}
-	for _, other := range group {
-		sp.enter(sp.bins[other], 1)
-	}
-	return false
+		left -= count
+		return changed(sp.bins[other].Loads, Load{item, count - countOf(sp.bins[other].Loads, item)})
+	})...)
 }
 
 // split replaces bin b, which has all of an item's replicas, with two that cost
 // no more and have half of them each.
 func (sp *spreader) split(item int32, b int) {
-	whole := sp.bins[b]
-	price := sp.Shapes[whole.Shape].Price
 	var half, rest []Load
 	odd := int32(0)
-	for _, load := range whole.Loads {
+	for _, load := range sp.bins[b].Loads {
 		// Odd copies go to each side in turn.
 		count := (load.Count + odd) / 2
 		odd ^= load.Count & 1
 		half, rest = changed(half, Load{load.Item, count}), changed(rest, Load{load.Item, load.Count - count})
 	}
-	sp.enter(whole, -1)
-	if first, ok := sp.cheapestFor(half, price); ok && countOf(half, item) > 0 {
-		kept := Bin{first, half}
-		sp.settle(&kept)
-		if second, ok := sp.cheapestFor(rest, price-sp.Shapes[first].Price+rounding); ok {
-			added := Bin{second, rest}
-			sp.settle(&added)
-			sp.bins[b] = kept
-			sp.bins = append(sp.bins, added)
-			return
-		}
-		sp.enter(kept, -1)
+	if countOf(half, item) > 0 {
+		sp.buyAnew([]int{b}, half, rest)
 	}
-	sp.enter(whole, 1)
+}
+
+// buyAnew replaces the bins at some positions with one for each entry of contents, if
+// those cost no more. There must be an entry for each position, and may be more.
+func (sp *spreader) buyAnew(positions []int, contents ...[]Load) bool {
+	old := lo.Map(positions, func(b, _ int) Bin { return sp.bins[b] })
+	sp.enter(-1, old...)
+	var bought []Bin
+	for _, loads := range contents {
+		shape, ok := sp.cheapestFor(loads, sp.cost(old)-sp.cost(bought)+rounding)
+		if !ok || len(loads) == 0 {
+			sp.enter(-1, bought...)
+			sp.enter(1, old...)
+			return false
+		}
+		bought = append(bought, Bin{shape, loads})
+		sp.settle(&bought[len(bought)-1])
+	}
+	for i, b := range positions {
+		sp.bins[b] = bought[i]
+	}
+	sp.bins = append(sp.bins, bought[len(positions):]...)
+	return true
 }

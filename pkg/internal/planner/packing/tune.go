@@ -76,15 +76,9 @@ func (t *tuner) allot(sharpness int) (floor float64) {
 		if len(lot.kinds) == 0 || lot.need == (Size{}) {
 			continue
 		}
-		charges, least := t.charges[:len(lot.kinds)], math.Inf(1)
-		for i, k := range lot.kinds {
-			charges[i] = t.charge(k, &lot.need, lot.crowd, lot.slots)
-			if charges[i] < least {
-				least = charges[i]
-			}
-		}
+		least := t.leastCharge(lot, t.charges)
 		floor += least
-		t.work += 2 * len(charges)
+		t.work += 2 * len(lot.kinds)
 		t.bill(lot, least, margin*least, sharpness)
 	}
 	return floor
@@ -109,7 +103,7 @@ func (t *tuner) bill(lot *lot, least, most float64, sharpness int) {
 		}
 		b, amount := &t.bills[k], least*weights[i]/total
 		b.total += amount
-		perCharge := 1 / t.charge(k, &lot.need, lot.crowd, lot.slots)
+		perCharge := 1 / t.charge(k, lot)
 		for d, need := range lot.need[:t.Dims] {
 			b.add(d, amount, need*t.unit[k][d]*perCharge)
 		}

@@ -3,6 +3,8 @@ package packing
 import (
 	"cmp"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // clone returns a relaxation that can be tuned without changing r.
@@ -15,21 +17,18 @@ func (r *relaxation) clone() *relaxation {
 // appraise takes the values of the waiting items from prices. Their worth is that
 // value times a bias, if there is one.
 func (s *search) appraise(prices *relaxation, items []int32, bias []float64) {
-	s.prices, s.unit = prices, prices.unit
+	s.prices = prices
 	var need Size
-	total := 0.0
+	sum := 0.0
 	for _, i := range items {
 		s.value[i] = prices.value(int(i))
 		count := float64(max(s.left[i], 1))
-		total += count * s.value[i]
+		sum += count * s.value[i]
 		need.add(&s.Items[i].Need, count, s.Dims)
 	}
 	s.work += len(items) * len(s.kinds) / 2
-	if total == 0 {
-		total = 1
-	}
 	for d := range s.Dims {
-		s.averageUnit[d] = total / float64(s.Dims) / max(need[d], 1)
+		s.averageUnit[d] = cmp.Or(sum, 1) / float64(s.Dims) / max(need[d], 1)
 	}
 	for _, i := range items {
 		s.worth[i] = s.plainWorth(i)
@@ -44,15 +43,9 @@ func (s *search) appraise(prices *relaxation, items []int32, bias []float64) {
 	clear(s.promise)
 	for l := range prices.lots {
 		lot := &prices.lots[l]
-		least := 0.0
-		for j, k := range lot.kinds {
-			if charge := prices.charge(k, &lot.need, lot.crowd, lot.slots); j == 0 || charge < least {
-				least = charge
-			}
-		}
-		for _, k := range lot.kinds {
-			if least > 0 {
-				s.promise[k] = max(s.promise[k], least/prices.charge(k, &lot.need, lot.crowd, lot.slots))
+		if least := prices.leastCharge(lot, nil); least > 0 {
+			for _, k := range lot.kinds {
+				s.promise[k] = max(s.promise[k], least/prices.charge(k, lot))
 			}
 		}
 	}
@@ -74,35 +67,24 @@ func (s *search) queue() {
 	s.waiting = slices.DeleteFunc(s.waiting, func(i int32) bool { return s.left[i] == 0 })
 	isUrgent := func(i int32) bool { return s.prices.crowdOf[i] >= 0 }
 	slices.SortFunc(s.waiting, func(a, b int32) int {
-		switch x, y := isUrgent(a), isUrgent(b); {
-		case x && !y:
-			return -1
-		case y && !x:
-			return 1
+		switch {
+		case isUrgent(a) != isUrgent(b):
+			return lo.Ternary(isUrgent(a), -1, 1)
 		case s.worth[a] != s.worth[b]:
 			return cmp.Compare(s.worth[b], s.worth[a])
-		default:
-			return int(a - b)
 		}
+		return int(a - b)
 	})
-	s.urgent = 0
-	for s.urgent < len(s.waiting) && isUrgent(s.waiting[s.urgent]) {
-		s.urgent++
-	}
+	s.urgent = lo.CountBy(s.waiting, isUrgent)
 	s.work += 8 * len(s.waiting)
 }
 
 // waitingValue is a floor on what the waiting items will cost.
-func (s *search) waitingValue() (value float64) {
-	for _, i := range s.waiting {
-		value += float64(s.left[i]) * s.value[i]
-	}
-	return value
+func (s *search) waitingValue() float64 {
+	return lo.SumBy(s.waiting, func(i int32) float64 { return float64(s.left[i]) * s.value[i] })
 }
 
-func (s *search) valueOf(bin Bin) (value float64) {
-	for _, load := range bin.Loads {
-		value += float64(load.Count) * s.value[load.Item]
-	}
-	return value
+// total adds up an amount, which is given for one copy of each item, over loads.
+func total(amounts []float64, loads []Load) float64 {
+	return lo.SumBy(loads, func(load Load) float64 { return float64(load.Count) * amounts[load.Item] })
 }

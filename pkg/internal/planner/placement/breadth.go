@@ -26,7 +26,7 @@ type family struct {
 // keepBreadth trims the shapes of spot pools and of pools with minValues, so that
 // whatever is packed into one leaves enough other offers that hold it. The result
 // is cheapest first.
-func (r *round) keepBreadth(shapes []shape, markets []*market) []shape {
+func (r *round) keepBreadth(shapes []shape) []shape {
 	var kept []shape
 	var families []*family
 	known, familiesOf := map[string]*family{}, map[*supply.Template][]*family{}
@@ -38,10 +38,10 @@ func (r *round) keepBreadth(shapes []shape, markets []*market) []shape {
 			continue
 		}
 		if familiesOf[template] == nil {
-			for _, peers := range r.peerSets(s, markets, all) {
+			for _, peers := range r.peerSets(s, all) {
 				name := string(peers.AppendKey(nil))
 				if known[name] == nil {
-					known[name] = r.newFamily(template.NodePool, peers, markets)
+					known[name] = r.newFamily(template.NodePool, peers)
 					families = append(families, known[name])
 				}
 				familiesOf[template] = append(familiesOf[template], known[name])
@@ -56,7 +56,7 @@ func (r *round) keepBreadth(shapes []shape, markets []*market) []shape {
 		}
 	}
 	for _, f := range families {
-		r.serveOversize(f, markets)
+		r.serveOversize(f)
 		kept = append(kept, f.trimmed...)
 	}
 	slices.SortStableFunc(kept, func(a, b shape) int { return cmp.Compare(a.offer.Price, b.offer.Price) })
@@ -65,17 +65,12 @@ func (r *round) keepBreadth(shapes []shape, markets []*market) []shape {
 
 // peerSets returns, for the markets that use a shape, the distinct sets of
 // templates whose offers could stand in for it.
-func (r *round) peerSets(s shape, markets []*market, all *supply.Demand) []bitset.Set {
-	alike := bitset.New(len(r.targets))
-	for t, target := range r.targets {
-		if target.template != nil && all.Alike(target.template, s.offer.Template) {
-			alike.Add(t)
-		}
-	}
+func (r *round) peerSets(s shape, all *supply.Demand) []bitset.Set {
+	alike := setOf(r.targets, func(t *target) bool { return t.template != nil && all.Alike(t.template, s.offer.Template) })
 	var sets []bitset.Set
 	for m := range s.markets.All() {
 		peers := slices.Clone(alike)
-		peers.Intersect(markets[m].reach)
+		peers.Intersect(r.markets[m].reach)
 		if !slices.ContainsFunc(sets, func(set bitset.Set) bool { return slices.Equal(set, peers) }) {
 			sets = append(sets, peers)
 		}
@@ -83,13 +78,8 @@ func (r *round) peerSets(s shape, markets []*market, all *supply.Demand) []bitse
 	return sets
 }
 
-func (r *round) newFamily(pool *supply.NodePool, peers bitset.Set, markets []*market) *family {
-	f := &family{markets: bitset.New(len(markets))}
-	for m, market := range markets {
-		if market.reach.Covers(peers) {
-			f.markets.Add(m)
-		}
-	}
+func (r *round) newFamily(pool *supply.NodePool, peers bitset.Set) *family {
+	f := &family{markets: setOf(r.markets, func(m *market) bool { return m.reach.Covers(peers) })}
 	for _, offer := range pool.Offers {
 		if t := r.targetOf[offer.Template.ID]; t >= 0 && peers.Has(t) && offer.Unavailable == "" {
 			f.offers, f.rooms = append(f.offers, offer), append(f.rooms, r.sizeOf(offer.Room))
@@ -148,9 +138,9 @@ func (r *round) trim(s shape, f *family, need packing.Size) (shape, bool) {
 
 // serveOversize adds shapes for items that fit a whole shape but no trimmed one.
 // Their nodes keep what breadth there is.
-func (r *round) serveOversize(f *family, markets []*market) {
+func (r *round) serveOversize(f *family) {
 	for m := range f.markets.All() {
-		for _, it := range markets[m].items {
+		for _, it := range r.markets[m].items {
 			need := r.sizeOf(it.need)
 			holds := func(s shape) bool { return r.cover(&s.room, &need) == 1 }
 			if slices.ContainsFunc(f.trimmed, holds) {

@@ -3,18 +3,19 @@ package placement
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 // bundle joins pods to the waiting pods whose host they need, so that the packer
 // sizes one node for them together.
 func (r *round) bundle() {
-	singles := slices.Clone(r.items)
-	b := bundler{round: r, singles: singles}
+	b := bundler{round: r}
 	// A pod that others follow may itself follow one, so pass until nothing joins.
 	for joined := true; joined; {
 		joined = false
-		for _, it := range singles {
+		for _, it := range r.items {
 			if rule := r.hostAffinity(it); rule != nil && it.count > 0 {
 				joined = b.follow(it, rule) || joined
 			}
@@ -41,8 +42,8 @@ func (r *round) hostAffinity(it *item) *model.Rule {
 
 type bundler struct {
 	*round
-	// singles hold one pod a unit, and lose the pods that join units.
-	singles, units []*item
+	// units take their pods from the round's items, which hold one pod a unit.
+	units []*item
 }
 
 // follow moves as many of the item's pods as it can into units that meet rule.
@@ -50,7 +51,7 @@ func (b *bundler) follow(it *item, rule *model.Rule) (joined bool) {
 	class, before := it.members[0], it.count
 	// Each follower gets a leader of its own while there are any, which keeps
 	// followers that avoid each other apart.
-	for _, leader := range b.singles {
+	for _, leader := range b.items {
 		if leader.count == 0 || leader == it || leader.adds(rule.Counter) == 0 || b.hostAffinity(leader) != nil {
 			continue
 		}
@@ -61,12 +62,7 @@ func (b *bundler) follow(it *item, rule *model.Rule) (joined bool) {
 		}
 	}
 
-	var hosts []*item
-	for _, unit := range b.units {
-		if unit.adds(rule.Counter) > 0 {
-			hosts = append(hosts, unit)
-		}
-	}
+	hosts := lo.Filter(b.units, func(unit *item, _ int) bool { return unit.adds(rule.Counter) > 0 })
 	mayFound := rule.Self && (rule.Soft || len(hosts) == 0)
 	for it.count > 0 {
 		if len(hosts) == 0 {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
@@ -53,7 +55,12 @@ func (p *placer) commit(r *round, solution packing.Solution) {
 			}
 		}
 	}
-	whole := p.settle(lines)
+	// Pods with a spread go first: those that it counts but that have none themselves can
+	// only get in its way.
+	p.drain(lo.Filter(lines, func(l *line, _ int) bool {
+		return slices.ContainsFunc(l.class.Rules, func(rule model.Rule) bool { return rule.Kind == model.Spread && !rule.Soft })
+	}))
+	whole := p.drain(lines)
 	for _, launch := range p.Launches {
 		launch.Node.ExpectPods(0)
 	}
@@ -65,37 +72,23 @@ func (p *placer) commit(r *round, solution packing.Solution) {
 // addressed counts the bin's pods that need an address.
 func (r *round) addressed(bin packing.Bin) (pods int) {
 	for _, load := range bin.Loads {
-		for _, class := range r.items[load.Item].members {
-			pods += int(load.Count) * class.Addresses()
-		}
+		pods += int(load.Count) * lo.SumBy(r.items[load.Item].members, (*model.PodClass).Addresses)
 	}
 	return pods
 }
 
-// settle binds pods to the lines' places until no more can be, and reports
-// whether all were taken. Pods with a spread go first: those that it counts but
-// that have none themselves can only get in its way.
-func (p *placer) settle(lines []*line) bool {
-	spreads := func(l *line) bool {
-		return slices.ContainsFunc(l.class.Rules, func(rule model.Rule) bool { return rule.Kind == model.Spread && !rule.Soft })
-	}
-	p.drain(slices.DeleteFunc(slices.Clone(lines), func(l *line) bool { return !spreads(l) }))
-	return p.drain(lines)
-}
-
+// drain binds pods to the lines' places until no more can be, and reports whether all
+// were taken.
 func (p *placer) drain(lines []*line) bool {
-	for progress := true; progress; {
-		before := len(p.bound)
-		lines = slices.DeleteFunc(lines, func(l *line) bool {
-			p.advance(l)
-			return len(l.nodes) == 0
-		})
-		progress = len(p.bound) > before
+	for before := -1; len(p.bound) > before; {
+		before = len(p.bound)
+		lines = slices.DeleteFunc(lines, p.advance)
 	}
 	return len(lines) == 0
 }
 
-func (p *placer) advance(l *line) {
+// advance binds pods to the places that accept one now, and reports whether that was all.
+func (p *placer) advance(l *line) bool {
 	// The places before skipped were refused, and are kept for the next pass.
 	for skipped := 0; skipped < len(l.nodes); {
 		node := l.nodes[skipped]
@@ -105,11 +98,12 @@ func (p *placer) advance(l *line) {
 			l.nodes[skipped] = l.nodes[0]
 			l.nodes = l.nodes[1:]
 		case rejection.Rule != nil && rejection.Rule.Key().ID == model.ZoneKey:
-			return
+			return false
 		default:
 			skipped++
 		}
 	}
+	return len(l.nodes) == 0
 }
 
 // shrink drops the launches that have no pod, and moves those that got fewer than
@@ -190,10 +184,6 @@ func (p *placer) recheck() {
 // deal hands out each class's places again, so that the pods of one owner, which
 // are neighbours by name, get different nodes and zones where there are any.
 func (p *placer) deal() {
-	type seat struct {
-		node *model.Node
-		turn float64
-	}
 	byClass := map[*model.PodClass][]*model.Pod{}
 	var classes []*model.PodClass
 	for _, pod := range p.bound {
@@ -203,36 +193,29 @@ func (p *placer) deal() {
 	}
 	for _, class := range classes {
 		pods := byClass[class]
-		if !slices.ContainsFunc(pods, func(pod *model.Pod) bool { return pod.Owner != pods[0].Owner }) {
+		if lo.EveryBy(pods, func(pod *model.Pod) bool { return pod.Owner == pods[0].Owner }) {
 			continue
 		}
-		seats := make([]seat, len(pods))
-		for i, pod := range pods {
-			seats[i].node = pod.Node
-		}
-		// Each node's places are spaced evenly within its zone's, and then each
-		// zone's within all.
-		space := func(group func(*model.Node) any) {
-			size, seen := map[any]float64{}, map[any]float64{}
-			for _, s := range seats {
-				size[group(s.node)]++
-			}
-			for i := range seats {
-				g := group(seats[i].node)
-				seats[i].turn = (seen[g] + 0.5) / size[g]
-				seen[g]++
-			}
-			slices.SortStableFunc(seats, func(a, b seat) int { return cmp.Compare(a.turn, b.turn) })
-		}
-		space(func(node *model.Node) any { return node })
-		space(func(node *model.Node) any { return node.Domains[model.ZoneKey] })
-
-		slices.SortFunc(pods, func(a, b *model.Pod) int {
-			return cmp.Or(cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Name, b.Name))
-		})
+		// Each node's places are spaced evenly within its zone's, and then each zone's within all.
+		nodes := lo.Map(pods, func(pod *model.Pod, _ int) *model.Node { return pod.Node })
+		nodes = spaced(nodes, func(node *model.Node) any { return node })
+		nodes = spaced(nodes, func(node *model.Node) any { return node.Domains[model.ZoneKey] })
+		slices.SortFunc(pods, func(a, b *model.Pod) int { return cmp.Or(cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Name, b.Name)) })
 		for i, pod := range pods {
 			p.snap.Unbind(pod)
-			p.snap.Bind(pod, seats[i].node)
+			p.snap.Bind(pod, nodes[i])
 		}
 	}
+}
+
+// spaced reorders nodes so that the entries of each group lie evenly among all.
+func spaced(nodes []*model.Node, group func(*model.Node) any) []*model.Node {
+	size, seen := lo.CountValuesBy(nodes, group), map[any]float64{}
+	turns := lo.Map(nodes, func(node *model.Node, _ int) float64 {
+		seen[group(node)]++
+		return (seen[group(node)] - 0.5) / float64(size[group(node)])
+	})
+	order := lo.Range(len(nodes))
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(turns[a], turns[b]) })
+	return lo.Map(order, func(at, _ int) *model.Node { return nodes[at] })
 }

@@ -3,6 +3,8 @@ package placement
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
@@ -37,14 +39,9 @@ func (r *round) assignDomains() {
 			}
 		}
 	}
-	var free, toPin []*item
-	for _, it := range r.items {
-		if pinned[it] {
-			toPin = append(toPin, it)
-		} else {
-			it.reach = r.favourites(it, it.reach)
-			free = append(free, it)
-		}
+	toPin, free := lo.FilterReject(r.items, func(it *item, _ int) bool { return pinned[it] })
+	for _, it := range free {
+		it.reach = r.favourites(it, it.reach)
 	}
 	r.items = slices.Concat(free, r.pin(toPin, ties, tiesOf))
 }
@@ -92,7 +89,7 @@ func (r *round) addQuota(t *tie, tiesOf map[*item][]*tie) bool {
 	alike := func(other *model.Rule) bool {
 		return other.Kind == rule.Kind && other.Soft == rule.Soft && other.MaxSkew == rule.MaxSkew && other.MinDomains == rule.MinDomains
 	}
-	if rule.Kind == model.Attract || !slices.Equal(t.owners, t.counted) || slices.ContainsFunc(t.rules, func(o *model.Rule) bool { return !alike(o) }) {
+	if rule.Kind == model.Attract || !slices.Equal(t.owners, t.counted) || !lo.EveryBy(t.rules, alike) {
 		return false
 	}
 	domains, units := r.domainsOf(t.owners[0].reach, key), 0

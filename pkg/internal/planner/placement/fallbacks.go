@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
@@ -37,15 +39,11 @@ func Choices(from *supply.Supply, launches []*Launch, extra float64) []Choice {
 			return limit.Charge(offer.Bill()) - limit.Charge(planned.Bill())
 		}
 		withinLimits := func(offer *supply.Offer) bool {
-			for _, limit := range pool.Limits {
-				if growth(limit, offer) > max(0, limit.Left()-spent[limit]) {
-					return false
-				}
-			}
-			return true
+			return lo.EveryBy(pool.Limits, func(limit *model.Limit) bool { return growth(limit, offer) <= max(0, limit.Left()-spent[limit]) })
 		}
 		demand := launch.Demand(from)
-		subnets := newFallbackSubnets(launch, demand, drawn)
+		subnets := fallbackSubnets{spent: drawn, pods: demand.Addressed}
+		subnets.own, subnets.held = launch.Node.Subnet()
 		if planned.Template.Reservation == nil {
 			choices[i] = choose(demand, planned, planned.Price+extra, withinLimits, subnets)
 		}

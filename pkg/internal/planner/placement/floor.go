@@ -1,9 +1,6 @@
 package placement
 
 import (
-	"slices"
-
-	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
@@ -46,10 +43,10 @@ func relaxed(from *supply.Supply, pods []*model.Pod, withReserved bool) *round {
 		byClass[pod.Class].count++
 	}
 	r.chooseDims()
-	markets := r.findMarkets()
-	_, forSale := r.allShapes(markets)
+	r.findMarkets()
+	_, forSale := r.allShapes()
 	r.shapes = r.undominated(forSale, func(*supply.Template) string { return "" }, false)
-	r.state(markets)
+	r.state()
 	// A shape now stands for others, whose DaemonSets may differ from its own.
 	for s := range r.problem.Shapes {
 		r.problem.Shapes[s].Marks = nil
@@ -58,14 +55,10 @@ func relaxed(from *supply.Supply, pods []*model.Pod, withReserved bool) *round {
 }
 
 func (r *round) floorItem(class *model.PodClass) *item {
-	it := &item{members: []*model.PodClass{class}, need: class.Requests, reach: bitset.New(len(r.targets)), quota: packing.NoQuota}
-	for t := range r.targets {
-		if r.targets[t].holds(it) {
-			it.reach.Add(t)
-		}
-	}
+	it := &item{members: []*model.PodClass{class}, need: class.Requests, quota: packing.NoQuota}
+	it.reach = setOf(r.targets, func(t *target) bool { return t.holds(it) })
 	for i := range class.Rules {
-		if rule := &class.Rules[i]; capsHost(rule) && !rule.Soft && rule.Self && !slices.Contains(it.rules, rule) {
+		if rule := &class.Rules[i]; capsHost(rule) && !rule.Soft && rule.Self {
 			it.rules, r.pending[rule.Counter] = append(it.rules, rule), true
 		}
 	}

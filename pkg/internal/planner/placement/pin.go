@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -19,7 +21,8 @@ type pinner struct {
 	added, promised map[spot]int32
 	// contested holds the same for all waiting units, each shared among its choices.
 	contested map[spot]int32
-	totals    map[*model.Counter]int32
+	// counted holds the counters that a pinned unit adds to.
+	counted map[*model.Counter]bool
 	// domains holds the domains that each spread answers to.
 	domains map[*model.Counter][]model.Domain
 	// followers counts the units that need a counter and can reach a domain.
@@ -61,10 +64,7 @@ func (r *round) pin(items []*item, ties []*tie, tiesOf map[*item][]*tie) []*item
 		return nil
 	}
 	p := r.newPinner(ties)
-	all := make([]*pinning, len(items))
-	for i, it := range items {
-		all[i] = p.newPinning(it, tiesOf[it])
-	}
+	all := lo.Map(items, func(it *item, _ int) *pinning { return p.newPinning(it, tiesOf[it]) })
 	// Those with least choice go first.
 	slices.SortStableFunc(all, func(a, b *pinning) int { return len(a.sites) - len(b.sites) })
 
@@ -98,7 +98,7 @@ func (r *round) pin(items []*item, ties []*tie, tiesOf map[*item][]*tie) []*item
 
 func (r *round) newPinner(ties []*tie) *pinner {
 	p := &pinner{
-		round: r, added: map[spot]int32{}, promised: map[spot]int32{}, contested: map[spot]int32{}, totals: map[*model.Counter]int32{},
+		round: r, added: map[spot]int32{}, promised: map[spot]int32{}, contested: map[spot]int32{}, counted: map[*model.Counter]bool{},
 		domains: map[*model.Counter][]model.Domain{}, followers: map[spot]int{},
 		load: map[model.Domain]int64{}, room: map[model.Domain]int64{},
 	}
@@ -115,8 +115,7 @@ func (r *round) newPinner(ties []*tie) *pinner {
 		for _, owner := range t.owners {
 			domains = append(domains, r.domainsOf(owner.reach, t.counter.Key)...)
 		}
-		slices.Sort(domains)
-		p.domains[t.counter] = slices.DeleteFunc(slices.Compact(domains), func(d model.Domain) bool { return d == model.NoDomain })
+		p.domains[t.counter] = lo.Without(lo.Uniq(domains), model.NoDomain)
 	}
 	p.countFollowers(ties)
 	return p
@@ -150,11 +149,7 @@ func (p *pinner) countFollowers(ties []*tie) {
 
 func (p *pinner) newPinning(it *item, ties []*tie) *pinning {
 	unit := &pinning{item: it, left: it.count}
-	for _, rule := range it.rules {
-		if !rule.Key().PerNode && p.pending[rule.Counter] {
-			unit.wide = append(unit.wide, rule)
-		}
-	}
+	unit.wide = lo.Filter(it.rules, func(rule *model.Rule, _ int) bool { return !rule.Key().PerNode && p.pending[rule.Counter] })
 	unit.counts = slices.DeleteFunc(slices.Clone(it.counters()), func(c *model.Counter) bool { return c.Key.PerNode })
 
 	byName := map[string]*site{}
@@ -236,9 +231,7 @@ func (p *pinner) pinOne(unit *pinning, patient bool) bool {
 	p.book(p.added, unit, best, 1)
 	p.expect(unit, -1)
 	for _, counter := range unit.counts {
-		if counter.Sees(best.first.node) {
-			p.totals[counter]++
-		}
+		p.counted[counter] = p.counted[counter] || counter.Sees(best.first.node)
 	}
 	p.load[best.first.node.Domains[model.ZoneKey]] += unit.need[resources.CPU] + 1
 	return true
@@ -259,7 +252,7 @@ func (p *pinner) judge(unit *pinning, s *site) (ready, possible bool) {
 				return false, false
 			}
 		case model.Attract:
-			founds := rule.FirstOfGroup() && !slices.ContainsFunc(rule.Siblings, func(c *model.Counter) bool { return p.totals[c] > 0 })
+			founds := rule.FirstOfGroup() && !slices.ContainsFunc(rule.Siblings, func(c *model.Counter) bool { return p.counted[c] })
 			if s.first.count(rule.Counter)+p.added[at] == 0 && !founds && (rule.Self || unit.adds(rule.Counter) == 0) {
 				return false, false
 			}

@@ -44,9 +44,24 @@ func Nodes(launches []*Launch) []*model.Node {
 	return lo.Map(launches, func(launch *Launch, _ int) *model.Node { return launch.Node })
 }
 
+// Price adds up the launches' hourly prices.
+func Price(launches []*Launch) float64 {
+	return lo.SumBy(launches, func(launch *Launch) float64 { return launch.Offer.Price })
+}
+
+// Classes returns the class of each pod.
+func Classes(pods []*model.Pod) []*model.PodClass {
+	return lo.Map(pods, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
+}
+
+// Unbound returns those of pods that have no node.
+func Unbound(pods []*model.Pod) []*model.Pod {
+	return lo.Filter(pods, func(pod *model.Pod, _ int) bool { return pod.Node == nil })
+}
+
 // Request is a set of pods and the room that they may use.
 type Request struct {
-	// Pods have no node, and are in order of name.
+	// Pods are in order of name. Those that have a node stay there.
 	Pods []*model.Pod
 	Open []*model.Node
 	// Launches are those of an earlier call for the same plan. They are open too,
@@ -65,14 +80,11 @@ type Result struct {
 // that has no node afterwards can have none.
 func Pods(ctx context.Context, supply *supply.Supply, request Request, options Options) Result {
 	p := &placer{
-		Options: options, snap: supply.Snapshot, supply: supply, open: slices.Clone(request.Open),
-		waiting: map[*model.PodClass][]*model.Pod{},
-	}
-	for _, launch := range request.Launches {
-		p.Launches, p.open = append(p.Launches, launch), append(p.open, launch.Node)
+		Options: options, Result: Result{Launches: slices.Clone(request.Launches)}, snap: supply.Snapshot, supply: supply,
+		open: slices.Concat(request.Open, Nodes(request.Launches)), waiting: map[*model.PodClass][]*model.Pod{},
 	}
 	for _, pod := range request.Pods {
-		if pod.Class.Obstacle == nil {
+		if pod.Node == nil && pod.Class.Obstacle == nil {
 			if p.waiting[pod.Class] == nil {
 				p.classes = append(p.classes, pod.Class)
 			}
@@ -151,11 +163,7 @@ func (l *Launch) Pods() []*model.Pod {
 
 // Demand sums up the launch's pods and its spare room.
 func (l *Launch) Demand(supply *supply.Supply) *supply.Demand {
-	var classes []*model.PodClass
-	for _, pod := range append(l.Pods(), l.Spare...) {
-		classes = append(classes, pod.Class)
-	}
-	demand := supply.DemandOf(classes)
+	demand := supply.DemandOf(Classes(append(l.Pods(), l.Spare...)))
 	if l.Node.Pool.Static {
 		demand.KeepZone(supply.Snapshot)
 	}

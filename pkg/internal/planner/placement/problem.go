@@ -3,23 +3,17 @@ package placement
 import (
 	"slices"
 
-	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 )
 
 // state writes the round's items and shapes as its problem. It reorders the items.
-func (r *round) state(markets []*market) {
+func (r *round) state() {
 	counters := r.hostCounters()
 	r.problem.Dims, r.problem.Counters = len(r.dims), len(counters)
 	r.items = r.items[:0]
-	for m, market := range markets {
-		usable := bitset.New(len(r.shapes))
-		for s := range r.shapes {
-			if r.shapes[s].markets.Has(m) {
-				usable.Add(s)
-			}
-		}
+	for m, market := range r.markets {
+		usable := setOf(r.shapes, func(s *shape) bool { return s.markets.Has(m) })
 		for _, it := range market.items {
 			r.items = append(r.items, it)
 			r.problem.Items = append(r.problem.Items, packing.Item{

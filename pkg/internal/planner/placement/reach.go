@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
@@ -13,32 +15,29 @@ import (
 // reachOf returns the targets where one unit of the item meets its required
 // rules, as far as that does not depend on the other waiting pods.
 func (r *round) reachOf(it *item) bitset.Set {
-	reach := bitset.New(len(r.targets))
-	for t := range r.targets {
-		target := &r.targets[t]
-		if target.holds(it) && !slices.ContainsFunc(it.rules, func(rule *model.Rule) bool { return !rule.Soft && !r.allows(it, rule, target) }) {
-			reach.Add(t)
-		}
-	}
+	reach := setOf(r.targets, func(t *target) bool {
+		return t.holds(it) && !slices.ContainsFunc(it.rules, func(rule *model.Rule) bool { return !rule.Soft && !r.allows(it, rule, t) })
+	})
 	if r.supply.Strict() {
 		r.dropNarrowPools(it, reach)
 	}
 	return reach
 }
 
+// setOf returns the positions of the elements that keep accepts.
+func setOf[T any](elements []T, keep func(*T) bool) bitset.Set {
+	set := bitset.New(len(elements))
+	for i := range elements {
+		if keep(&elements[i]) {
+			set.Add(i)
+		}
+	}
+	return set
+}
+
 // holds reports whether the target's labels, taints and size suit the item.
 func (t *target) holds(it *item) bool {
-	for _, class := range it.members {
-		if !class.Filter.Accepts(t.node) {
-			return false
-		}
-	}
-	for _, room := range t.rooms {
-		if it.need.Fits(room) {
-			return true
-		}
-	}
-	return false
+	return lo.EveryBy(it.members, func(class *model.PodClass) bool { return class.Filter.Accepts(t.node) }) && slices.ContainsFunc(t.rooms, it.need.Fits)
 }
 
 // count returns what counter has in the target's domain before any item is placed.
@@ -168,17 +167,11 @@ func (r *round) preferenceBar(it *item, targets bitset.Set) int64 {
 			ofOpen = max(ofOpen, it.preference(target))
 		}
 	}
-	if ofNew == math.MinInt64 {
-		return ofOpen
-	}
-	return ofNew
+	return lo.Ternary(ofNew == math.MinInt64, ofOpen, ofNew)
 }
 
-func (it *item) preference(t *target) (score int64) {
-	for _, class := range it.members {
-		score += class.Filter.Preference(t.node)
-	}
-	return score
+func (it *item) preference(t *target) int64 {
+	return lo.SumBy(it.members, func(class *model.PodClass) int64 { return class.Filter.Preference(t.node) })
 }
 
 // filter returns the targets that keep accepts. The result may be targets itself.

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -25,7 +27,8 @@ type round struct {
 	// pending holds the counters that waiting pods will add to.
 	pending map[*model.Counter]bool
 
-	items []*item
+	items   []*item
+	markets []market
 	// dims holds the schema's resources that the problem has.
 	dims    []int
 	problem packing.Problem
@@ -114,13 +117,8 @@ func (r *round) complete(it *item) *item {
 }
 
 // adds returns how many pods of one unit counter counts.
-func (it *item) adds(counter *model.Counter) (count int32) {
-	for _, class := range it.members {
-		if class.CountedBy(counter) {
-			count++
-		}
-	}
-	return count
+func (it *item) adds(counter *model.Counter) int32 {
+	return int32(lo.CountBy(it.members, func(class *model.PodClass) bool { return class.CountedBy(counter) }))
 }
 
 // counters returns, once each, the counters that count a member.
@@ -128,29 +126,24 @@ func (it *item) counters() []*model.Counter {
 	if len(it.members) == 1 {
 		return it.members[0].Counters
 	}
-	var all []*model.Counter
-	for _, class := range it.members {
-		for _, counter := range class.Counters {
-			if !slices.Contains(all, counter) {
-				all = append(all, counter)
-			}
-		}
-	}
-	return all
+	return lo.Uniq(lo.FlatMap(it.members, func(class *model.PodClass, _ int) []*model.Counter { return class.Counters }))
 }
 
-// findNodes keeps the open nodes that have room for the least that any pod asks.
-func (r *round) findNodes() {
-	least := slices.Clone(r.classes[0].Requests)
-	for _, class := range r.classes {
+// LeastRequests returns, of each resource, the least that one of classes asks for.
+func LeastRequests(classes []*model.PodClass) resources.Vector {
+	least := slices.Clone(classes[0].Requests)
+	for _, class := range classes {
 		for i, amount := range class.Requests {
 			least[i] = min(least[i], amount)
 		}
 	}
-	sealed := map[*model.Node]bool{}
-	for _, launch := range r.Launches {
-		sealed[launch.Node] = launch.sealed
-	}
+	return least
+}
+
+// findNodes keeps the open nodes that have room for the least that any pod asks.
+func (r *round) findNodes() {
+	least := LeastRequests(r.classes)
+	sealed := lo.SliceToMap(r.Launches, func(launch *Launch) (*model.Node, bool) { return launch.Node, launch.sealed })
 	for _, node := range r.open {
 		if !least.Fits(node.Free) || sealed[node] {
 			continue

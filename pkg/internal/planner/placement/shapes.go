@@ -1,8 +1,11 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube/bitset"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
@@ -34,30 +37,21 @@ type market struct {
 	items []*item
 }
 
-func (r *round) findMarkets() []*market {
-	var markets []*market
-	byReach := map[string]*market{}
+func (r *round) findMarkets() {
 	var key []byte
-	for _, it := range r.items {
+	for _, items := range lo.PartitionBy(r.items, func(it *item) string {
 		key = it.reach.AppendKey(key[:0])
-		m := byReach[string(key)]
-		if m == nil {
-			m = &market{reach: it.reach}
-			byReach[string(key)], markets = m, append(markets, m)
-		}
-		m.items = append(m.items, it)
+		return string(key)
+	}) {
+		r.markets = append(r.markets, market{items[0].reach, items})
 	}
-	return markets
 }
 
 // allShapes returns a shape for each open node and offer that some market reaches.
 // Offers come cheapest first.
-func (r *round) allShapes(markets []*market) (open, forSale []shape) {
-	users := make([]bitset.Set, len(r.targets))
-	for t := range users {
-		users[t] = bitset.New(len(markets))
-	}
-	for m, market := range markets {
+func (r *round) allShapes() (open, forSale []shape) {
+	users := lo.Times(len(r.targets), func(int) bitset.Set { return bitset.New(len(r.markets)) })
+	for m, market := range r.markets {
 		for t := range market.reach.All() {
 			users[t].Add(m)
 		}
@@ -79,38 +73,25 @@ func (r *round) allShapes(markets []*market) (open, forSale []shape) {
 // undominated drops each shape for which another in its group costs no more,
 // holds as much and serves the same markets. Shapes must be cheapest first.
 func (r *round) undominated(shapes []shape, group func(*supply.Template) string, withLimits bool) []shape {
-	groups, groupOf := map[string]*[]int{}, make([]*[]int, len(r.supply.Templates))
-	dropped := make([]bool, len(shapes))
+	// kept holds the positions of each group's best shapes so far.
+	kept, groupOf := map[string]*[]int{}, make([]*[]int, len(r.supply.Templates))
 	for s := range shapes {
 		candidate, template := &shapes[s], shapes[s].offer.Template
 		if groupOf[template.ID] == nil {
 			name := group(template)
-			if groups[name] == nil {
-				groups[name] = new([]int)
-			}
-			groupOf[template.ID] = groups[name]
+			kept[name] = cmp.Or(kept[name], new([]int))
+			groupOf[template.ID] = kept[name]
 		}
-		kept := groupOf[template.ID]
-		for _, k := range slices.Backward(*kept) {
-			if dropped[s] = r.dominates(&shapes[k], candidate, withLimits); dropped[s] {
-				break
-			}
-		}
-		if dropped[s] {
-			continue
-		}
-		*kept = append(slices.DeleteFunc(*kept, func(k int) bool {
-			dropped[k] = shapes[k].offer.Price == candidate.offer.Price && r.dominates(candidate, &shapes[k], withLimits)
-			return dropped[k]
-		}), s)
-	}
-	var survivors []shape
-	for s := range shapes {
-		if !dropped[s] {
-			survivors = append(survivors, shapes[s])
+		best := groupOf[template.ID]
+		if _, _, beaten := lo.FindLastIndexOf(*best, func(k int) bool { return r.dominates(&shapes[k], candidate, withLimits) }); !beaten {
+			*best = append(slices.DeleteFunc(*best, func(k int) bool {
+				return shapes[k].offer.Price == candidate.offer.Price && r.dominates(candidate, &shapes[k], withLimits)
+			}), s)
 		}
 	}
-	return survivors
+	survivors := slices.Concat(lo.FromSlicePtr(lo.Values(kept))...)
+	slices.Sort(survivors)
+	return lo.Map(survivors, func(s, _ int) shape { return shapes[s] })
 }
 
 func (r *round) dominates(a, b *shape, withLimits bool) bool {
@@ -146,30 +127,28 @@ func (r *round) siteName(template *supply.Template) string {
 }
 
 // slots returns a reserved shape once for each node that it could become.
-func (r *round) slots(s shape, markets []*market) []shape {
+func (r *round) slots(s shape) []shape {
 	units := 0
 	for m := range s.markets.All() {
-		for _, it := range markets[m].items {
-			units += it.count
-		}
+		units += lo.SumBy(r.markets[m].items, func(it *item) int { return it.count })
 	}
 	s.slot = true
 	return slices.Repeat([]shape{s}, min(units, s.offer.Template.Reservation.Left()))
 }
 
 // findShapes returns the open nodes and the offers worth considering.
-func (r *round) findShapes(markets []*market) []shape {
-	open, forSale := r.allShapes(markets)
+func (r *round) findShapes() []shape {
+	open, forSale := r.allShapes()
 	for i := range forSale {
 		s := &forSale[i]
 		s.room[resources.Pods], s.surcharge = float64(s.offer.PodRoom()), s.target.surcharge
 		if s.offer.Template.Reservation != nil {
-			open = append(open, r.slots(*s, markets)...)
+			open = append(open, r.slots(*s)...)
 		}
 	}
 	forSale = slices.DeleteFunc(forSale, func(s shape) bool { return s.offer.Template.Reservation != nil })
 	forSale = r.undominated(forSale, func(t *supply.Template) string {
 		return fmt.Sprint(r.siteName(t), " ", t.NodePool.Name, " ", t.CapacityType)
 	}, true)
-	return append(open, r.undominated(r.keepBreadth(forSale, markets), r.siteName, true)...)
+	return append(open, r.undominated(r.keepBreadth(forSale), r.siteName, true)...)
 }

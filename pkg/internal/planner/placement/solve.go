@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 )
 
@@ -14,9 +16,9 @@ func (r *round) solve(ctx context.Context) packing.Solution {
 	if len(r.items) == 0 {
 		return packing.Solution{}
 	}
-	markets := r.findMarkets()
-	r.shapes = r.findShapes(markets)
-	r.state(markets)
+	r.findMarkets()
+	r.shapes = r.findShapes()
+	r.state()
 	if whole := packing.Solve(ctx, &r.problem, r.Effort); !whole.Limited {
 		return whole
 	}
@@ -51,13 +53,10 @@ func (r *round) rationingOrder() []int {
 		pace float64
 	}
 	var turns []turn
+	uncharged := setOf(r.problem.Shapes, func(s *packing.Shape) bool { return len(s.Charges) == 0 })
 	for i, stated := range r.problem.Items {
-		limited := false
-		for s := range stated.Shapes.All() {
-			limited = limited || len(r.problem.Shapes[s].Charges) > 0
-		}
-		for unit := 0; unit < stated.Count && limited; unit++ {
-			turns = append(turns, turn{i, float64(unit) / float64(stated.Count)})
+		if !uncharged.Covers(stated.Shapes) {
+			turns = append(turns, lo.Times(stated.Count, func(unit int) turn { return turn{i, float64(unit) / float64(stated.Count)} })...)
 		}
 	}
 	slices.SortStableFunc(turns, func(a, b turn) int {
@@ -67,11 +66,7 @@ func (r *round) rationingOrder() []int {
 		}
 		return cmp.Or(cmp.Compare(y.members[0].Priority, x.members[0].Priority), cmp.Compare(x.pools, y.pools), cmp.Compare(a.pace, b.pace))
 	})
-	queue := make([]int, len(turns))
-	for i, turn := range turns {
-		queue[i] = turn.item
-	}
-	return queue
+	return lo.Map(turns, func(t turn, _ int) int { return t.item })
 }
 
 // without returns the problem less one unit for each entry of items.

@@ -17,11 +17,6 @@ type fallbackSubnets struct {
 	held int
 }
 
-func newFallbackSubnets(launch *Launch, demand *supply.Demand, spent map[*model.Subnet]int) fallbackSubnets {
-	own, held := launch.Node.Subnet()
-	return fallbackSubnets{spent: spent, pods: demand.Addressed, own: own, held: held}
-}
-
 // of returns the subnet that an offer would use, or nil, and how much more than
 // planned it would take there.
 func (f fallbackSubnets) of(offer *supply.Offer) (subnet *model.Subnet, growth int) {
