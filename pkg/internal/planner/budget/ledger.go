@@ -5,6 +5,7 @@ package budget
 import (
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -38,9 +39,9 @@ type Ledger struct {
 	pdbs     PDBs
 	// residents holds each node's pods as they are, whatever the simulation does.
 	residents map[string][]*model.Pod
-	// covered and objectors remember the pods and nodes that have been asked about.
-	covered   map[*model.PodGroup]cover
-	objectors map[*model.Node]*objectors
+	// covered and nodePods remember the pods and nodes that have been asked about.
+	covered  map[*model.PodGroup]cover
+	nodePods map[*model.Node]*nodePods
 	// taken is reused by each call of Admit.
 	taken map[*pdb]int32
 
@@ -53,26 +54,21 @@ type Ledger struct {
 func New(snap *model.Snapshot, cluster *model.Cluster) *Ledger {
 	l := &Ledger{
 		now: snap.Now, accounts: map[*model.Pool]*account{}, pdbs: NewPDBs(cluster.PDBs),
-		residents: map[string][]*model.Pod{}, covered: map[*model.PodGroup]cover{}, objectors: map[*model.Node]*objectors{}, taken: map[*pdb]int32{},
+		residents: map[string][]*model.Pod{}, covered: map[*model.PodGroup]cover{}, nodePods: map[*model.Node]*nodePods{}, taken: map[*pdb]int32{},
 	}
 	for _, pod := range snap.Pods {
 		if pod.Object.Spec.NodeName != "" && pod.Object.DeletionTimestamp == nil {
 			l.residents[pod.Object.Spec.NodeName] = append(l.residents[pod.Object.Spec.NodeName], pod)
 		}
 	}
+	nodesOf := lo.GroupBy(snap.Existing, func(node *model.Node) *model.Pool { return node.Pool })
 	for _, pool := range snap.Pools {
-		l.accounts[pool] = &account{}
+		l.accounts[pool] = newAccount(pool.Object.Spec.Disruption.Budgets, lo.CountBy(nodesOf[pool], counted), lo.CountBy(nodesOf[pool], unavailable), l.now)
 	}
 	for _, node := range snap.Existing {
 		if node.Deleting || node.Leaving {
 			l.eachDisruption(node, func(budget *pdb) { budget.draining++ })
 		}
-		if node.Pool != nil {
-			l.accounts[node.Pool].count(node)
-		}
-	}
-	for pool, account := range l.accounts {
-		account.open(pool.Object.Spec.Disruption.Budgets, l.now)
 	}
 	return l
 }
@@ -87,16 +83,16 @@ func (l *Ledger) Protection(node *model.Node, reason string) *Hold {
 	if overridesPods(node, reason) {
 		return nil
 	}
-	if pod := l.objectorsOn(node).protector; pod != nil {
+	if pod := l.podsOn(node).protected; pod != nil {
 		return Holdf(plan.HoldDoNotDisrupt, "Pod %s has the annotation %s=%s", pod.Name, key, pod.Object.Annotations[key]).Fixf("the node can go once that ends")
 	}
 	return nil
 }
 
-// objectors are the residents of a node that can object to its removal.
-type objectors struct {
-	// protector is the first pod with do-not-disrupt in force, or nil.
-	protector *model.Pod
+// nodePods are the pods of a node that can stop its removal.
+type nodePods struct {
+	// protected is the first pod with do-not-disrupt in force, or nil.
+	protected *model.Pod
 	covered   []coveredPod
 }
 
@@ -118,21 +114,21 @@ func (l *Ledger) budgetsOf(pod *model.Pod) cover {
 	return budgets
 }
 
-func (l *Ledger) objectorsOn(node *model.Node) *objectors {
-	s := l.objectors[node]
+func (l *Ledger) podsOn(node *model.Node) *nodePods {
+	s := l.nodePods[node]
 	if s != nil {
 		return s
 	}
-	s = &objectors{}
+	s = &nodePods{}
 	for _, pod := range l.residents[node.Name] {
-		if s.protector == nil && Protected(pod.Object, l.now) {
-			s.protector = pod
+		if s.protected == nil && Protected(pod.Object, l.now) {
+			s.protected = pod
 		}
 		if budgets := l.budgetsOf(pod); len(budgets) > 0 {
 			s.covered = append(s.covered, coveredPod{pod, budgets, podReady(pod.Object)})
 		}
 	}
-	l.objectors[node] = s
+	l.nodePods[node] = s
 	return s
 }
 
@@ -188,12 +184,7 @@ func (l *Ledger) Admit(nodes []*model.Node, reason string, pace Pace) *Hold {
 		}
 	}
 	for i, node := range nodes {
-		before := 0
-		for _, other := range nodes[:i] {
-			if other.Pool == node.Pool {
-				before++
-			}
-		}
+		before := lo.CountBy(nodes[:i], func(other *model.Node) bool { return other.Pool == node.Pool })
 		if before >= l.Allowance(node.Pool, reason) {
 			return l.accounts[node.Pool].hold(node.Pool, reason)
 		}
@@ -206,7 +197,7 @@ func (l *Ledger) Admit(nodes []*model.Node, reason string, pace Pace) *Hold {
 // enough for a pod to become ready, so only AlwaysAllow excuses one that is not. With
 // override, a budget that can never agree is passed over, but one that can still sets the pace.
 func (l *Ledger) checkPDBs(node *model.Node, taken map[*pdb]int32, override bool) *Hold {
-	for _, pod := range l.objectorsOn(node).covered {
+	for _, pod := range l.podsOn(node).covered {
 		budget := pod.budgets[0]
 		switch verdict := pod.budgets.judge(pod.ready, taken[budget]); {
 		case verdict == coveredTwice && !override:
@@ -227,7 +218,7 @@ func (l *Ledger) checkPDBs(node *model.Node, taken map[*pdb]int32, override bool
 // from a budget. DaemonSet pods are left out: a budget would then let only one node
 // go at a time, although their number falls with the nodes'.
 func (l *Ledger) eachDisruption(node *model.Node, spend func(*pdb)) {
-	for _, pod := range l.objectorsOn(node).covered {
+	for _, pod := range l.podsOn(node).covered {
 		if pod.Daemon || !pod.ready {
 			continue
 		}

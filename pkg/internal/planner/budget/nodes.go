@@ -18,10 +18,8 @@ import (
 
 // account is the node budgets of one pool.
 type account struct {
-	// size counts the initialised nodes whose instance is not ending. Spent counts
-	// those that are unready or being removed, for any cause, until they are gone.
-	size, spent int
-	active      []activeBudget
+	spent  int
+	active []activeBudget
 	// fault says why the budgets cannot be read, which allows nothing.
 	fault error
 }
@@ -31,23 +29,23 @@ type activeBudget struct {
 	allowed int
 }
 
-func (a *account) count(node *model.Node) {
-	if node.Booting {
-		return
-	}
-	if node.Claim == nil || !meta.IsStatusConditionTrue(node.Claim.Status.Conditions, karpv1.ConditionInstanceTerminating) {
-		a.size++
-	}
-	if node.Deleting || node.Leaving || !node.Ready() {
-		a.spent++
-	}
+// counted reports whether a node is part of the size that a percentage is taken of.
+func counted(node *model.Node) bool {
+	return !node.Booting && (node.Claim == nil || !meta.IsStatusConditionTrue(node.Claim.Status.Conditions, karpv1.ConditionInstanceTerminating))
 }
 
-func (a *account) open(budgets []karpv1.Budget, now time.Time) {
+// unavailable reports whether a node spends budget: it does while it is unready or being
+// removed, for any cause, until it is gone.
+func unavailable(node *model.Node) bool {
+	return !node.Booting && (node.Deleting || node.Leaving || !node.Ready())
+}
+
+func newAccount(budgets []karpv1.Budget, size, spent int, now time.Time) *account {
+	a := &account{spent: spent}
 	for i, budget := range budgets {
 		active, err := isActive(budget, now)
 		nodes := intstr.Parse(budget.Nodes)
-		allowed, countErr := intstr.GetScaledValueFromIntOrPercent(&nodes, a.size, true)
+		allowed, countErr := intstr.GetScaledValueFromIntOrPercent(&nodes, size, true)
 		switch {
 		case err != nil:
 			a.fault = fmt.Errorf("spec.disruption.budgets[%d].%w", i, err)
@@ -57,6 +55,7 @@ func (a *account) open(budgets []karpv1.Budget, now time.Time) {
 			a.active = append(a.active, activeBudget{budget, allowed})
 		}
 	}
+	return a
 }
 
 // ParseSchedule reads a budget's schedule, which is in UTC.
@@ -116,9 +115,7 @@ func (a *account) hold(pool *model.Pool, reason string) *Hold {
 // Allowed returns how many nodes of a pool of this size its budgets let be on their
 // way out at once, for a reason. Without a budget that applies, that is all of them.
 func Allowed(budgets []karpv1.Budget, size int, reason string, now time.Time) int {
-	a := account{size: size}
-	a.open(budgets, now)
-	allowed, budget := a.strictest(reason)
+	allowed, budget := newAccount(budgets, size, 0, now).strictest(reason)
 	if budget == nil {
 		return min(allowed, size)
 	}

@@ -13,15 +13,15 @@ import (
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-// ready returns the nodes on which a burst would bind at once.
-func (p *planner) ready() []*model.Node {
-	return lo.Filter(p.snap.Nodes, func(node *model.Node, _ int) bool { return node.Settled() })
+// settled returns those of nodes on which a pod would bind at once.
+func settled(nodes []*model.Node) []*model.Node {
+	return lo.Filter(nodes, func(node *model.Node, _ int) bool { return node.Settled() })
 }
 
 // measureHeadroom notes the room that a move has to leave. It comes before the move is tried.
 func (p *planner) measureHeadroom(ctx context.Context) {
 	if p.headroom == nil && len(p.snap.Buffers) > 0 {
-		p.headroom, _ = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: p.ready()}, placement.Options{NoLaunches: true})
+		p.headroom, _ = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: settled(p.snap.Nodes)}, placement.Options{NoLaunches: true})
 	}
 }
 
@@ -35,7 +35,7 @@ func (p *planner) keepHeadroom(ctx context.Context, m *move, options placement.O
 		return budget.Holdf(plan.HoldUnknown, "CapacityBuffer %s may need the node's room. %s", unknown.Name(), unknown.Problem)
 	}
 	var room provision.Headroom
-	room, m.launches = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(p.ready(), placement.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
+	room, m.launches = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(settled(p.snap.Nodes), placement.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
 	if short := room.Short(p.headroom); short >= 0 {
 		return bufferHold(p.snap.Buffers[short].Name())
 	}
@@ -51,7 +51,7 @@ func (p *planner) headroomHolds(ctx context.Context, m *move) bool {
 	if len(p.snap.Buffers) == 0 {
 		return true
 	}
-	room, _ := provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(p.ready(), placement.Nodes(m.allLaunches())...), Goal: p.headroom}, placement.Options{NoLaunches: true})
+	room, _ := provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(settled(p.snap.Nodes), placement.Nodes(m.allLaunches())...), Goal: p.headroom}, placement.Options{NoLaunches: true})
 	return room.Short(p.headroom) < 0
 }
 

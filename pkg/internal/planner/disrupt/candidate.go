@@ -38,11 +38,7 @@ type candidate struct {
 }
 
 func nodesOf(candidates []*candidate) []*model.Node {
-	nodes := make([]*model.Node, len(candidates))
-	for i, c := range candidates {
-		nodes[i] = c.Node
-	}
-	return nodes
+	return lo.Map(candidates, func(c *candidate, _ int) *model.Node { return c.Node })
 }
 
 func (c *candidate) outgoing() bool { return len(c.due) > 0 }
@@ -101,7 +97,7 @@ func (p *planner) newCandidate(node *model.Node) *candidate {
 			}
 		}
 	}
-	c.hold = cmp.Or(p.Kept.Stops(c.Name, plan.ReasonUnderutilized), c.barred)
+	c.hold = p.stops(c, plan.ReasonUnderutilized)
 	return c
 }
 
@@ -163,18 +159,11 @@ func (p *planner) quietIn(c *candidate) time.Duration {
 		return 0
 	}
 	last := c.Object.CreationTimestamp.Time
-	later := func(t time.Time) {
-		if t.After(last) {
-			last = t
-		}
-	}
 	if claim := c.Claim; claim != nil {
-		later(claim.Status.LastPodEventTime.Time)
-		if initialized := meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionInitialized); initialized != nil {
-			later(initialized.LastTransitionTime.Time)
-		}
+		initialized := lo.FromPtr(meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionInitialized))
+		last = lo.Latest(last, claim.Status.LastPodEventTime.Time, initialized.LastTransitionTime.Time)
 		for _, pod := range c.pods {
-			later(pod.Object.CreationTimestamp.Time)
+			last = lo.Latest(last, pod.Object.CreationTimestamp.Time)
 		}
 	}
 	return max(0, last.Add(wait).Sub(p.snap.Now))
@@ -183,10 +172,9 @@ func (p *planner) quietIn(c *candidate) time.Duration {
 // unconsolidatable returns what keeps a node from being removed to save money.
 func (p *planner) unconsolidatable(c *candidate) *budget.Hold {
 	settings, empty := c.Pool.Object.Spec.Disruption, c.weight == 0
-	if hold := cmp.Or(p.Kept.Stops(c.Name, plan.ReasonUnderutilized), c.barred); hold != nil {
+	switch hold := p.stops(c, plan.ReasonUnderutilized); {
+	case hold != nil:
 		return hold
-	}
-	switch {
 	case c.Pool.Static:
 		return budget.Holdf(plan.HoldPolicy, "NodePool %q is static, so it is never consolidated", c.Pool.Name).Fixf("lower its replicas to remove nodes")
 	case settings.ConsolidateAfter == karpv1.Never:
@@ -197,17 +185,13 @@ func (p *planner) unconsolidatable(c *candidate) *budget.Hold {
 		return budget.Holdf(plan.HoldConsolidateAfter, "The node's pods changed within the last %s, the consolidateAfter of NodePool %q",
 			settings.ConsolidateAfter, c.Pool.Name)
 	}
-	if hold := p.unmovable(c.pods); hold != nil {
+	switch hold := p.unmovable(c.pods); {
+	case hold != nil || empty:
 		return hold
-	}
-	switch {
-	case empty:
-		return nil
 	case !c.Ready():
 		return budget.Holdf(plan.HoldUnknown, "The node is not Ready, so its pods cannot be moved gracefully")
 	case c.price == 0:
 		return budget.Holdf(plan.HoldUnknown, "The price of this %s is not known, so no saving can be shown", c.Labels[corev1.LabelInstanceTypeStable])
-	default:
-		return nil
 	}
+	return nil
 }

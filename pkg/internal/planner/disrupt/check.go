@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
@@ -49,20 +50,18 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 	}
 	p.assess()
 	// A node whose pods have just changed is where the earlier waves went.
-	open := slices.DeleteFunc(slices.Clone(p.Open), func(node *model.Node) bool {
-		outgoing := slices.ContainsFunc(p.candidates, func(c *candidate) bool { return c.Node == node && c.outgoing() })
-		return !slices.Contains(replacements, node) && (outgoing || !node.Settled() || slices.Contains(sources, node))
-	})
+	usable := lo.Keyify(append(lo.Without(p.destinations, sources...), replacements...))
+	open := lo.Filter(p.Open, func(node *model.Node, _ int) bool { return lo.HasKey(usable, node) })
 
 	// Pods keep the room that is held for them, unless that leaves others without.
-	if stuck := p.fit(ctx, pods, open); stuck != nil {
+	if len(p.fit(ctx, pods, open, checkEffort)) > 0 {
 		for _, pod := range pods {
 			if pod.Node != nil {
 				p.snap.Unbind(pod)
 			}
 		}
-		if stuck = p.fit(ctx, pods, open); stuck != nil {
-			return Verdict{Obstacle: message.Newf("Pod %s no longer has a place on the other nodes", stuck.Name).String()}
+		if stuck := p.fit(ctx, pods, open, checkEffort); len(stuck) > 0 {
+			return Verdict{Obstacle: message.Newf("Pod %s no longer has a place on the other nodes", stuck[0].Name).String()}
 		}
 	}
 	return Verdict{Place: inOrder(pods, replacements)}
@@ -78,16 +77,6 @@ func (p *planner) newcomers(pods []*model.Pod, reason string) *budget.Hold {
 		return cmp.Or(unpredictable(pods), p.unmovable(pods))
 	}
 	return unpredictable(pods)
-}
-
-// fit places those of pods that have no node, and returns one that found none.
-func (p *planner) fit(ctx context.Context, pods []*model.Pod, open []*model.Node) *model.Pod {
-	waiting := slices.DeleteFunc(slices.Clone(pods), func(pod *model.Pod) bool { return pod.Node != nil })
-	placement.Pods(ctx, p.Supply, placement.Request{Pods: waiting, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true, Effort: checkEffort})
-	if at := slices.IndexFunc(waiting, func(pod *model.Pod) bool { return pod.Node == nil }); at >= 0 {
-		return waiting[at]
-	}
-	return nil
 }
 
 func inOrder(pods []*model.Pod, replacements []*model.Node) (places []plan.Placement) {

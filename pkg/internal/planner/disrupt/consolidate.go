@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
 
@@ -34,9 +35,8 @@ var groupSizes = []int{2, 3, 5, 8, 16}
 // consolidator searches for the moves that save most for each pod disturbed.
 type consolidator struct {
 	*planner
-	// waste is each node's price less what its pods would cost if well packed.
-	waste map[*candidate]float64
-	// ranked holds the nodes that may go, by falling waste for each pod.
+	// ranked holds the nodes that may go, by falling waste for each pod. Waste is a node's
+	// price less what its pods would cost if well packed.
 	ranked []*candidate
 	totals map[*model.Pool]poolTotal
 	// shrinking holds the pools that lose a node, in this round or an active move, without a replacement.
@@ -55,7 +55,7 @@ type proposal struct {
 }
 
 func (p *planner) consolidate(ctx context.Context) {
-	c := &consolidator{planner: p, waste: map[*candidate]float64{}, totals: p.poolTotals()}
+	c := &consolidator{planner: p, totals: p.poolTotals()}
 	if c.rank(ctx); ctx.Err() != nil {
 		return
 	}
@@ -71,7 +71,7 @@ func (p *planner) consolidate(ctx context.Context) {
 		c.search(ctx, c.groups(budget.InWaves), budget.InWaves, c.trials+maxTrials/3)
 	}
 	for _, node := range c.ranked {
-		if hold := p.ledger.Admit(nodesOf([]*candidate{node}), plan.ReasonUnderutilized, budget.AtOnce); hold != nil && node.hold == nil && !node.removed {
+		if hold := c.admit(budget.AtOnce, node); hold != nil && node.hold == nil && !node.removed {
 			node.hold = hold
 		}
 	}
@@ -96,7 +96,7 @@ func (c *consolidator) rank(ctx context.Context) {
 		}
 		hold := c.unconsolidatable(node)
 		if hold == nil {
-			hold = c.ledger.Admit(nodesOf([]*candidate{node}), plan.ReasonUnderutilized, budget.AtOnce)
+			hold = c.admit(budget.AtOnce, node)
 		}
 		if hold == nil {
 			c.ranked = append(c.ranked, node)
@@ -104,23 +104,15 @@ func (c *consolidator) rank(ctx context.Context) {
 			node.keep(hold)
 		}
 	}
-	restless := map[*model.Node]bool{}
-	for _, node := range c.candidates {
-		restless[node.Node] = c.quietIn(node) > 0
-	}
-	c.destinations = slices.DeleteFunc(c.destinations, func(node *model.Node) bool { return restless[node] })
+	c.dropDestinations(c.candidates, func(node *candidate) bool { return c.quietIn(node) > 0 })
 	if len(c.ranked) == 0 {
 		return
 	}
-	pods := make([]*model.Pod, 0, len(c.snap.Pods))
-	for _, node := range c.candidates {
-		pods = append(pods, node.pods...)
-	}
-	values := placement.Values(c.Supply, pods)
+	values := placement.Values(c.Supply, slices.Concat(lo.Map(c.candidates, func(node *candidate, _ int) []*model.Pod { return node.pods })...))
 	promise := map[*model.Node]float64{}
 	for _, node := range c.ranked {
-		c.waste[node] = node.price - lo.SumBy(node.pods, func(pod *model.Pod) float64 { return values[pod.Class] })
-		promise[node.Node] = c.waste[node] / (1 + node.weight)
+		waste := node.price - lo.SumBy(node.pods, func(pod *model.Pod) float64 { return values[pod.Class] })
+		promise[node.Node] = waste / (1 + node.weight)
 	}
 	slices.SortStableFunc(c.ranked, func(a, b *candidate) int { return cmp.Compare(promise[b.Node], promise[a.Node]) })
 	slices.SortStableFunc(c.destinations, func(a, b *model.Node) int { return cmp.Compare(promise[a], promise[b]) })
@@ -144,6 +136,10 @@ func (c *candidate) keep(hold *budget.Hold) {
 	if !c.outgoing() {
 		c.hold = hold
 	}
+}
+
+func (c *consolidator) admit(pace budget.Pace, sources ...*candidate) *budget.Hold {
+	return c.ledger.Admit(nodesOf(sources), plan.ReasonUnderutilized, pace)
 }
 
 func (c *consolidator) available(node *candidate) bool {
@@ -177,11 +173,10 @@ func (c *consolidator) search(ctx context.Context, sets func(*candidate) [][]*ca
 	}
 }
 
-func nameOf(sources []*candidate) (name string) {
-	for _, source := range slices.SortedFunc(slices.Values(sources), func(a, b *candidate) int { return cmp.Compare(a.Name, b.Name) }) {
-		name += source.Name + " "
-	}
-	return name
+func nameOf(sources []*candidate) string {
+	names := lo.Map(sources, func(c *candidate, _ int) string { return c.Name })
+	slices.Sort(names)
+	return strings.Join(names, " ")
 }
 
 // groups returns, for a seed, sets of it and the most wasteful other nodes: those
@@ -197,7 +192,7 @@ func (c *consolidator) groups(pace budget.Pace) func(*candidate) [][]*candidate 
 				if other == seed || !c.available(other) || near && (other.Zone() != seed.Zone() || other.Pool != seed.Pool) {
 					continue
 				}
-				if larger := append(slices.Clip(set), other); c.ledger.Admit(nodesOf(larger), plan.ReasonUnderutilized, pace) == nil {
+				if larger := append(slices.Clip(set), other); c.admit(pace, larger...) == nil {
 					if set = larger; slices.Contains(groupSizes, len(set)) {
 						sets = append(sets, set)
 					}
@@ -214,18 +209,14 @@ func (c *consolidator) groups(pace budget.Pace) func(*candidate) [][]*candidate 
 // try simulates the removal of sources and returns its merit, the saving for each
 // pod disturbed, or 0. With keep, it commits the move if that is worth making.
 func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budget.Pace, keep bool) (merit float64) {
-	if !lo.EveryBy(sources, c.available) || c.ledger.Admit(nodesOf(sources), plan.ReasonUnderutilized, pace) != nil {
+	if !lo.EveryBy(sources, c.available) || c.admit(pace, sources...) != nil {
 		return 0
 	}
 	c.trials++
 	m := newMove(plan.ReasonUnderutilized, sources...)
 	m.noLaunches = !c.mayLaunch
 	fork, before := c.snap.Fork(), c.judge.Of(m.pods...)
-	simulate := c.simulate
-	if keep {
-		simulate = c.simulateSurely
-	}
-	hold := simulate(ctx, m, trialEffort)
+	hold := lo.Ternary(keep, c.simulateSurely, c.simulate)(ctx, m, trialEffort)
 	if hold == nil {
 		hold = cmp.Or(m.forHeadroom(c.judgeSaving(m)), before.Harm(quality.Economy))
 	}
@@ -233,15 +224,12 @@ func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budge
 		sources[0].keep(hold)
 	}
 	merit = m.saving / m.weight()
-	if hold != nil || merit < c.best*worthwhile {
+	good := hold == nil && merit >= c.best*worthwhile
+	if good && keep {
+		c.best = max(c.best, merit)
+		c.commit(m)
+	} else {
 		c.snap.Revert(fork)
-		return 0
 	}
-	if !keep {
-		c.snap.Revert(fork)
-		return merit
-	}
-	c.best = max(c.best, merit)
-	c.commit(m)
-	return merit
+	return lo.Ternary(good, merit, 0)
 }

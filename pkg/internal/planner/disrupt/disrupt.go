@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
@@ -96,8 +97,19 @@ func (p *planner) finishActiveMoves(ctx context.Context) {
 		}
 	}
 	model.SortByName(pods)
-	open := slices.DeleteFunc(slices.Clone(p.Open), func(node *model.Node) bool { return !node.Settled() })
-	placement.Pods(ctx, p.Supply, placement.Request{Pods: pods, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true})
+	p.fit(ctx, pods, settled(p.Open), packing.Quick)
+}
+
+// dropDestinations sends no further pod to those of candidates that drop selects.
+func (p *planner) dropDestinations(candidates []*candidate, drop func(*candidate) bool) {
+	dropped := lo.SliceToMap(candidates, func(c *candidate) (*model.Node, bool) { return c.Node, drop(c) })
+	p.destinations = slices.DeleteFunc(p.destinations, func(node *model.Node) bool { return dropped[node] })
+}
+
+// fit puts those of pods that have no node on open nodes, and returns those that found none.
+func (p *planner) fit(ctx context.Context, pods []*model.Pod, open []*model.Node, effort packing.Effort) []*model.Pod {
+	placement.Pods(ctx, p.Supply, placement.Request{Pods: pods, Open: open}, placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: true, Effort: effort})
+	return placement.Unbound(pods)
 }
 
 // commit keeps a move that has just been tried, and spends for it.
@@ -116,10 +128,9 @@ func (p *planner) commit(m *move) {
 func (p *planner) report() *plan.Plan {
 	result, placed := p.Plan, slices.Clone(p.Placed)
 	for _, m := range p.moves {
-		moved := slices.DeleteFunc(slices.Clone(m.pods), func(pod *model.Pod) bool { return pod.Node == nil })
-		placed = append(placed, moved...)
+		placed = append(placed, m.pods...)
 		described := plan.Move{
-			Reason: m.reason, Place: provision.Placements(moved), Launches: p.AddLaunches(m.allLaunches(), m.extra),
+			Reason: m.reason, Place: provision.Placements(m.pods), Launches: p.AddLaunches(m.allLaunches(), m.extra),
 			HourlySaving: provision.RoundPrice(m.saving), Forced: m.forced,
 		}
 		for _, source := range m.sources {
@@ -130,8 +141,7 @@ func (p *planner) report() *plan.Plan {
 	}
 	placed = append(placed, p.reportEvictions()...)
 	if len(p.moves)+len(result.Evict) > 0 {
-		// A pod that an active move is about to evict may have been given up above.
-		result.Place = provision.Placements(slices.DeleteFunc(lo.Uniq(placed), func(pod *model.Pod) bool { return pod.Node == nil }))
+		result.Place = provision.Placements(lo.Uniq(placed))
 		p.Total()
 	}
 	for _, c := range p.candidates {

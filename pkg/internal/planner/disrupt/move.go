@@ -92,17 +92,14 @@ func (p *planner) vacate(ctx context.Context, m *move) *budget.Hold {
 
 // placeRest places those of the move's pods that have no node.
 func (p *planner) placeRest(ctx context.Context, m *move, open []*model.Node, effort packing.Effort) *budget.Hold {
-	waiting := func() []*model.Pod {
-		return slices.DeleteFunc(slices.Clone(m.pods), func(pod *model.Pod) bool { return pod.Node != nil })
-	}
 	options := placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: m.noLaunches, Effort: effort}
-	m.launches = placement.Pods(ctx, p.Supply, placement.Request{Pods: waiting(), Open: slices.Concat(open, placement.Nodes(m.standIns)), Launches: m.launches}, options).Launches
-	left := waiting()
+	m.launches = placement.Pods(ctx, p.Supply, placement.Request{Pods: m.pods, Open: slices.Concat(open, placement.Nodes(m.standIns)), Launches: m.launches}, options).Launches
+	left := placement.Unbound(m.pods)
 	var lostHeadroom *budget.Hold
 	if len(left) == 0 && !m.forced {
 		lostHeadroom = p.keepHeadroom(ctx, m, options)
 	}
-	m.saving = m.price() - lo.SumBy(m.allLaunches(), func(launch *placement.Launch) float64 { return launch.Offer.Price })
+	m.saving = m.price() - placement.Price(m.allLaunches())
 	switch {
 	case len(left) == 0 && !p.rebalanced.Holds(p.snap):
 		return budget.Holdf(plan.HoldBusy, "Moving the node's pods would get in the way of rebalancing").Fixf("it is judged again after that")
@@ -121,22 +118,19 @@ func (p *planner) destinationsFor(m *move) []*model.Node {
 	}
 	var open []*model.Node
 	roomy := p.roomFor(m.pods)
-	chosen := map[*model.Node]bool{}
 	for _, pods := range lo.PartitionBy(m.pods, func(pod *model.Pod) *model.PodClass { return pod.Class }) {
 		class, wanted := pods[0].Class, nodesPerClass+len(pods)
 		for _, node := range roomy {
 			if !class.Requests.Fits(node.Free) || m.removes(node) || scheduling.Check(class, node).Rejected() {
 				continue
 			}
-			if !chosen[node] {
-				chosen[node], open = true, append(open, node)
-			}
+			open = append(open, node)
 			if wanted--; wanted == 0 {
 				break
 			}
 		}
 	}
-	return open
+	return lo.Uniq(open)
 }
 
 // roomFor returns the destinations that have, of each resource, what the most modest
@@ -145,12 +139,7 @@ func (p *planner) roomFor(pods []*model.Pod) []*model.Node {
 	if len(pods) == 0 {
 		return nil
 	}
-	least := slices.Clone(pods[0].Class.Requests)
-	for _, pod := range pods {
-		for r, amount := range pod.Class.Requests {
-			least[r] = min(least[r], amount)
-		}
-	}
+	least := placement.LeastRequests(placement.Classes(pods))
 	var roomy []*model.Node
 	for _, node := range p.destinations {
 		if least.Fits(node.Free) {
@@ -177,7 +166,7 @@ func (p *planner) leaveToScheduler(pods []*model.Pod, open []*model.Node) bool {
 	for before := -1; len(pods) > 0 && len(pods) != before; {
 		before = len(pods)
 		pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool {
-			node := scheduling.Choose(pod.Class, p.judge.Siblings(pod.Object, pod.Owner), open)
+			node := scheduling.Choose(pod.Class, p.judge.Siblings(pod), open)
 			// kube-scheduler knows nothing of addresses, and would leave the pod stuck there.
 			if node == nil || !node.HasAddressFor(pod.Class) {
 				return false

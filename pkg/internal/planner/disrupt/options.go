@@ -22,7 +22,7 @@ type Options struct {
 	ReplaceForDaemonSets bool
 	// ClaimsOnly keeps every Node that has no NodeClaim.
 	ClaimsOnly bool
-	// Kept is for a controller. It stops rebalancing only along with Rebalancing.Live.
+	// Kept is for a controller.
 	Kept Kept
 
 	Rebalancing rebalance.Options

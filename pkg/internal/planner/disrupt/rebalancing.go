@@ -6,10 +6,8 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
-	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
@@ -33,6 +31,7 @@ func (p *planner) rebalance(ctx context.Context, cluster *model.Cluster) {
 		return
 	}
 	round := rebalance.Round{Cluster: cluster, Supply: p.Supply, Ledger: p.ledger, Judge: p.judge, Open: slices.Clone(p.destinations)}
+	round.Kept = func(node *model.Node) bool { return !p.Kept.allows(node.Name, MovePods) }
 	for _, node := range p.Open {
 		switch {
 		case slices.ContainsFunc(p.moves, func(m *move) bool { return m.removes(node) }):
@@ -42,14 +41,7 @@ func (p *planner) rebalance(ctx context.Context, cluster *model.Cluster) {
 			round.Held = append(round.Held, node)
 		}
 	}
-	options := p.Rebalancing
-	if given := options.Live; given != nil {
-		live := *given
-		live.BackingOff, options.Live = func(pod *corev1.Pod, strategy descheduler.Strategy) bool {
-			return !p.Kept.allows(pod.Spec.NodeName, MovePods) || given.BackingOff(pod, strategy)
-		}, &live
-	}
-	p.rebalanced = rebalance.Run(ctx, round, options)
+	p.rebalanced = rebalance.Run(ctx, round, p.Rebalancing)
 	for _, m := range p.rebalanced.Moves {
 		p.receiving[m.From], p.receiving[m.Pod.Node] = true, true
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
@@ -20,18 +19,12 @@ const replaceEffort packing.Effort = 0.1
 
 // free returns the candidates that can still be removed and that accept selects.
 func (p *planner) free(accept func(*candidate) bool) []*candidate {
-	var chosen []*candidate
-	for _, c := range p.candidates {
-		if !c.removed && !p.receiving[c.Node] && accept(c) {
-			chosen = append(chosen, c)
-		}
-	}
-	return chosen
+	return lo.Filter(p.candidates, func(c *candidate, _ int) bool { return !c.removed && !p.receiving[c.Node] && accept(c) })
 }
 
-// movable reports whether a candidate may go for a reason in the ordinary way.
-func (p *planner) movable(c *candidate, reason string) bool {
-	return c.barred == nil && p.Kept.Stops(c.Name, reason) == nil
+// stops returns what keeps a candidate from going for a reason in the ordinary way, or nil.
+func (p *planner) stops(c *candidate, reason string) *budget.Hold {
+	return cmp.Or(p.Kept.Stops(c.Name, reason), c.barred)
 }
 
 // expireByForce removes the nodes that have waited for as long as they may. Their
@@ -46,7 +39,7 @@ func (p *planner) expireByForce(ctx context.Context) {
 			continue
 		}
 		// A node that can still go in the ordinary way does.
-		if c.adoptPlanned(); !p.movable(c, plan.ReasonExpired) || p.attempt(ctx, newMove(plan.ReasonExpired, c)) != nil {
+		if c.adoptPlanned(); p.stops(c, plan.ReasonExpired) != nil || p.attempt(ctx, newMove(plan.ReasonExpired, c)) != nil {
 			p.force(ctx, plan.ReasonExpired, c)
 		}
 	}
@@ -103,11 +96,9 @@ func (p *planner) removeEmpty(ctx context.Context) {
 	empty := p.free(func(c *candidate) bool { return c.weight == 0 && p.unconsolidatable(c) == nil })
 	slices.SortStableFunc(empty, func(a, b *candidate) int { return cmp.Compare(b.price, a.price) })
 	// Even one that has to wait its turn is about to go.
-	going := map[*model.Node]bool{}
-	for _, c := range empty {
-		going[c.Node] = p.ledger.Protection(c.Node, plan.ReasonEmpty) == nil && !p.ledger.Closed(c.Pool, plan.ReasonEmpty)
-	}
-	p.destinations = slices.DeleteFunc(p.destinations, func(node *model.Node) bool { return going[node] })
+	p.dropDestinations(empty, func(c *candidate) bool {
+		return p.ledger.Protection(c.Node, plan.ReasonEmpty) == nil && !p.ledger.Closed(c.Pool, plan.ReasonEmpty)
+	})
 	for _, c := range empty {
 		if !p.receiving[c.Node] {
 			c.hold = p.attempt(ctx, newMove(plan.ReasonEmpty, c))
@@ -118,7 +109,7 @@ func (p *planner) removeEmpty(ctx context.Context) {
 // replace removes the nodes that are due for a reason: the empty ones first, then those
 // that have waited longest.
 func (p *planner) replace(ctx context.Context, reason reasons.Reason) {
-	due := p.free(func(c *candidate) bool { return lo.HasKey(c.due, reason.Name) && p.movable(c, reason.Name) })
+	due := p.free(func(c *candidate) bool { return lo.HasKey(c.due, reason.Name) && p.stops(c, reason.Name) == nil })
 	slices.SortStableFunc(due, func(a, b *candidate) int {
 		return cmp.Or(min(len(a.pods), 1)-min(len(b.pods), 1), cmp.Compare(b.due[reason.Name], a.due[reason.Name]))
 	})

@@ -184,15 +184,7 @@ func (p *placer) recheck() {
 // deal hands out each class's places again, so that the pods of one owner, which
 // are neighbours by name, get different nodes and zones where there are any.
 func (p *placer) deal() {
-	byClass := map[*model.PodClass][]*model.Pod{}
-	var classes []*model.PodClass
-	for _, pod := range p.bound {
-		if byClass[pod.Class] = append(byClass[pod.Class], pod); len(byClass[pod.Class]) == 2 {
-			classes = append(classes, pod.Class)
-		}
-	}
-	for _, class := range classes {
-		pods := byClass[class]
+	for _, pods := range lo.PartitionBy(p.bound, func(pod *model.Pod) *model.PodClass { return pod.Class }) {
 		if lo.EveryBy(pods, func(pod *model.Pod) bool { return pod.Owner == pods[0].Owner }) {
 			continue
 		}

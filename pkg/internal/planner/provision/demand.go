@@ -47,18 +47,13 @@ func (p *planner) findAssignments(claims map[string]string) {
 			byClaim[node.Claim.Name] = node
 		}
 	}
-	p.assigned = map[*model.Pod]*model.Node{}
-	for _, pod := range p.demand {
-		if node := byClaim[claims[pod.Name]]; node != nil {
-			p.assigned[pod] = node
-		}
-	}
+	p.assigned = func(pod *model.Pod) *model.Node { return byClaim[claims[pod.Name]] }
 	// A pod that a move is about to evict holds its room on the replacement.
 	for _, pod := range p.snap.Pods {
 		if pod.Node == nil || !pod.Node.Leaving || !pod.Recreated() {
 			continue
 		}
-		if node := byClaim[claims[pod.Name]]; node != nil && !scheduling.CheckNode(pod.Class, node).Rejected() {
+		if node := p.assigned(pod); node != nil && !scheduling.CheckNode(pod.Class, node).Rejected() {
 			p.snap.Unbind(pod)
 			p.snap.Bind(pod, node)
 			p.demand = append(p.demand, pod)
@@ -71,7 +66,7 @@ func (p *planner) findAssignments(claims map[string]string) {
 // in the order of that plan, part of which may be waiting for a new place.
 func (p *planner) keepAssignments(pods []*model.Pod) (others []*model.Pod) {
 	for _, pod := range pods {
-		node := p.assigned[pod]
+		node := p.assigned(pod)
 		if node == nil || pod.Class.Obstacle != nil || scheduling.CheckNode(pod.Class, node).Rejected() || repelled(pod.Class, node) {
 			others = append(others, pod)
 			continue

@@ -86,7 +86,7 @@ func (f *headroomFinder) useRoom(ctx context.Context) {
 		return
 	}
 	f.snap.Revert(fork)
-	classes := lo.UniqMap(all, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
+	classes := lo.Uniq(placement.Classes(all))
 	// The launches go in as plain nodes, so that the packer leaves them as they are.
 	roomy := lo.Filter(slices.Concat(f.Open, placement.Nodes(f.Launches)), func(node *model.Node, _ int) bool {
 		if launch := f.launchOf[node]; launch != nil && launch.Offer.Template.HasMinValues() {

@@ -31,8 +31,9 @@ type Options struct {
 }
 
 // Plan finds a place for each pending pod, and for each pod that a node's deletion
-// is about to displace. It also fills the static pools and the buffers. Equal clusters give equal plans. If ctx ends early the
-// plan is still valid, but may cost more or leave out pods that have a place.
+// is about to displace. It also fills the static pools and the buffers. Equal clusters
+// give equal plans. If ctx ends early the plan is still valid, but may cost more or leave
+// out pods that have a place.
 func Plan(ctx context.Context, cluster *model.Cluster, options Options) *plan.Plan {
 	return RunOn(ctx, model.ForDemand(cluster), cluster, options, false).Plan
 }
@@ -66,7 +67,7 @@ func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, op
 	p.findDemand(options.PendingOnly)
 	classes := snap.Classes
 	if !forRunning {
-		classes = lo.Map(p.demand, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
+		classes = placement.Classes(p.demand)
 		classes = append(classes, lo.Compact(lo.Map(snap.Buffers, func(buffer *model.Buffer, _ int) *model.PodClass { return buffer.Class }))...)
 	}
 	p.supply = supply.New(snap, classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
@@ -103,7 +104,8 @@ type planner struct {
 	open   []*model.Node
 	// preempting holds the pods whose nominated node has no room for them yet.
 	preempting map[*model.Pod]bool
-	assigned   map[*model.Pod]*model.Node
+	// assigned returns the node that an earlier plan gave a pod, or nil.
+	assigned func(*model.Pod) *model.Node
 
 	launches []*placement.Launch
 }
@@ -120,7 +122,7 @@ type strategy struct {
 // without a node, it also tries ways that cost more but may serve more pods, or
 // more important ones.
 func (p *planner) placeAll(ctx context.Context) {
-	waiting := slices.DeleteFunc(slices.Clone(p.demand), func(pod *model.Pod) bool { return pod.Node != nil })
+	waiting := placement.Unbound(p.demand)
 	fork := p.snap.Fork()
 	best := strategy{ignorePreferences: p.options.IgnorePreferences}
 	limited := p.run(ctx, waiting, best)

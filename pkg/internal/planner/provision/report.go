@@ -70,7 +70,7 @@ func shortfalls(result *plan.Plan) (warnings []string) {
 func Placements(pods []*model.Pod) []plan.Placement {
 	placements := []plan.Placement{}
 	for node, there := range lo.GroupBy(pods, func(pod *model.Pod) *model.Node { return pod.Node }) {
-		if !node.IsNew() {
+		if node != nil && !node.IsNew() {
 			placements = append(placements, Placement(node, sortedNames(there)...))
 		}
 	}

@@ -99,7 +99,7 @@ func ReplaceStatic(static *supply.Supply, removed *model.Node, pods []*model.Pod
 // staticOffer prefers a reservation, then a type that is not exotic, then the zone with the
 // fewest nodes, and then the lowest price.
 func staticOffer(static *supply.Supply, pool *supply.NodePool, zones map[string]int, pods []*model.Pod) (chosen *supply.Offer) {
-	classes := lo.Map(pods, func(pod *model.Pod, _ int) *model.PodClass { return pod.Class })
+	classes := placement.Classes(pods)
 	demand, classes := static.DemandOf(classes), lo.Uniq(classes)
 	demand.KeepZone(static.Snapshot)
 	tier := func(offer *supply.Offer) int {

@@ -48,10 +48,7 @@ func (r podRule) isMet() bool {
 	if r.rule.Self && r.rule.Counter.Sees(r.pod.Node) {
 		others--
 	}
-	if r.rule.Kind == model.Repel {
-		return others == 0
-	}
-	return others > 0
+	return lo.Ternary(r.rule.Kind == model.Repel, others == 0, others > 0)
 }
 
 // Of looks at pods that are bound, and at the pods that follow them.

@@ -56,8 +56,7 @@ func (j *Judge) taintFault(rule *descheduler.Rule, pod *corev1.Pod, node *model.
 	if node.Object == nil {
 		return ""
 	}
-	for i := range node.Object.Status.Conditions {
-		condition := &node.Object.Status.Conditions[i]
+	for _, condition := range node.Object.Status.Conditions {
 		if slices.Contains(j.Conditions, Condition{condition.Type, condition.Status}) &&
 			repels(corev1.Taint{Key: stowage.ConditionTaintKey, Value: string(condition.Type), Effect: corev1.TaintEffectNoSchedule}) {
 			return fmt.Sprintf("the node has the condition %s=%s", condition.Type, condition.Status)

@@ -3,6 +3,7 @@
 package quality
 
 import (
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
@@ -46,6 +47,8 @@ type Condition struct {
 type Judge struct {
 	Options
 	supply *supply.Supply
+	// Rules holds the policy's rules by strategy.
+	Rules map[descheduler.Strategy][]*descheduler.Rule
 	// Spreads holds one entry for each counter that a spread reads, by first pod.
 	Spreads  []*Spread
 	spreadOf map[*model.Counter]*Spread
@@ -63,6 +66,7 @@ func New(from *supply.Supply, options Options) *Judge {
 	j := &Judge{
 		Options: options, supply: from, spreadOf: map[*model.Counter]*Spread{}, siblings: map[owner][]*model.Pod{},
 		followers: map[*model.Counter][]*model.Pod{}, replicas: map[*model.Pod]*Replicas{},
+		Rules: lo.GroupBy(lo.FromPtr(options.Policy).Rules, func(rule *descheduler.Rule) descheduler.Strategy { return rule.Strategy }),
 	}
 	for _, pod := range from.Snapshot.Pods {
 		if pod.Object.DeletionTimestamp != nil {
@@ -88,20 +92,6 @@ func New(from *supply.Supply, options Options) *Judge {
 }
 
 // Siblings returns the pods of a pod's controller, itself included.
-func (j *Judge) Siblings(pod *corev1.Pod, controller string) []*model.Pod {
-	return j.siblings[owner{pod.Namespace, controller}]
-}
-
-// Rules returns the policy's rules of one strategy.
-func (j *Judge) Rules(strategy descheduler.Strategy) func(yield func(*descheduler.Rule) bool) {
-	return func(yield func(*descheduler.Rule) bool) {
-		if j.Policy == nil {
-			return
-		}
-		for _, rule := range j.Policy.Rules {
-			if rule.Strategy == strategy && !yield(rule) {
-				return
-			}
-		}
-	}
+func (j *Judge) Siblings(pod *model.Pod) []*model.Pod {
+	return j.siblings[owner{pod.Object.Namespace, pod.Owner}]
 }

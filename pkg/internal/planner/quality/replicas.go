@@ -20,15 +20,12 @@ type Replicas struct {
 
 // ReplicasOf returns a pod's group, or nil if the policy leaves its duplicates alone.
 func (j *Judge) ReplicasOf(pod *model.Pod) *Replicas {
-	covered := false
-	for rule := range j.Rules(descheduler.Duplicates) {
-		covered = covered || rule.Covers(pod.Object)
-	}
+	covered := slices.ContainsFunc(j.Rules[descheduler.Duplicates], func(rule *descheduler.Rule) bool { return rule.Covers(pod.Object) })
 	if !covered || pod.Object.DeletionTimestamp != nil {
 		return nil
 	}
 	if j.replicas[pod] == nil {
-		live := lo.Filter(j.Siblings(pod.Object, pod.Owner), func(p *model.Pod, _ int) bool { return p.Object.DeletionTimestamp == nil })
+		live := lo.Filter(j.Siblings(pod), func(p *model.Pod, _ int) bool { return p.Object.DeletionTimestamp == nil })
 		for _, pods := range lo.GroupBy(live, imagesOf) {
 			group := &Replicas{pods, j}
 			for _, member := range pods {

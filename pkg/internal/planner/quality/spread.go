@@ -34,9 +34,7 @@ func (j *Judge) addSpread(pod *model.Pod, rule *model.Rule) {
 	if s.repaired {
 		return
 	}
-	for repair := range j.Rules(descheduler.TopologySpread) {
-		s.repaired = s.repaired || Repairs(repair, pod, rule)
-	}
+	s.repaired = slices.ContainsFunc(j.Rules[descheduler.TopologySpread], func(repair *descheduler.Rule) bool { return Repairs(repair, pod, rule) })
 	if s.repaired && !s.Key.PerNode {
 		s.reach = s.Domains()
 		for _, template := range j.supply.Templates {

@@ -10,7 +10,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
 )
 
@@ -19,9 +18,10 @@ import (
 func (p *planner) cleanUp(ctx context.Context, rule *descheduler.Rule) {
 	nodes := lo.KeyBy(p.sources, func(node *model.Node) string { return node.Name })
 	pods := residents(p.sources...)
-	for _, pod := range p.gate.finished {
-		if nodes[pod.Object.Spec.NodeName] != nil {
-			pods = append(pods, pod)
+	// The snapshot leaves out the finished pods, so these have no class.
+	for _, pod := range slices.Concat(p.Cluster.Pods, p.Cluster.Finished) {
+		if kube.Finished(pod) && pod.DeletionTimestamp == nil && nodes[pod.Spec.NodeName] != nil {
+			pods = append(pods, &model.Pod{Name: kube.PodKey(pod), Object: pod, Owner: model.OwnerOf(pod)})
 		}
 	}
 	reasons := map[*model.Pod]string{}
@@ -33,7 +33,7 @@ func (p *planner) cleanUp(ctx context.Context, rule *descheduler.Rule) {
 	var homeless []*Move
 	for _, pod := range inOrder(rule, lo.Keys(reasons)) {
 		m := &Move{Rule: rule, Pod: pod, From: nodes[pod.Object.Spec.NodeName], Why: reasons[pod]}
-		if ctx.Err() != nil || !p.gate.admits(rule, pod, m.From) || !p.fitsElsewhere(rule, pod) {
+		if ctx.Err() != nil || !p.admits(rule, pod, m.From) || !p.fitsElsewhere(rule, pod) {
 			continue
 		}
 		if !pod.Daemon && !kube.Finished(pod.Object) && !p.restart(m) {
@@ -41,7 +41,13 @@ func (p *planner) cleanUp(ctx context.Context, rule *descheduler.Rule) {
 		}
 		p.commit(m)
 	}
-	p.house(ctx, homeless)
+	// A controller leaves the launches to provisioning, as such an eviction waits for nothing.
+	if p.Live == nil {
+		p.Launches = append(p.Launches, p.launchFor(ctx, lo.Map(homeless, func(m *Move, _ int) *model.Pod { return m.Pod }))...)
+	}
+	for _, m := range homeless {
+		m.Stranded = m.Pod.Node == nil
+	}
 }
 
 // restart binds the pod where its successor is likely to go, which may be where it is.
@@ -50,25 +56,11 @@ func (p *planner) restart(m *Move) bool {
 		return true
 	}
 	p.snap.Unbind(m.Pod)
-	node := scheduling.Choose(m.Pod.Class, p.Judge.Siblings(m.Pod.Object, m.Pod.Owner), p.Open)
+	node := scheduling.Choose(m.Pod.Class, p.Judge.Siblings(m.Pod), p.Open)
 	if node != nil {
 		p.snap.Bind(m.Pod, node)
 	}
 	return node != nil
-}
-
-// house launches for the successors that have no place. A controller leaves that
-// to provisioning, as such an eviction waits for nothing.
-func (p *planner) house(ctx context.Context, moves []*Move) {
-	if p.Live == nil && len(moves) > 0 {
-		pods := lo.Map(moves, func(m *Move, _ int) *model.Pod { return m.Pod })
-		model.SortByName(pods)
-		p.Launches = append(p.Launches, placement.Pods(ctx, p.Supply, placement.Request{Pods: pods},
-			placement.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches...)
-	}
-	for _, m := range moves {
-		m.Stranded = m.Pod.Node == nil
-	}
 }
 
 // fitsElsewhere is the evictor's nodeFit.

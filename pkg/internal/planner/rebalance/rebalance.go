@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
@@ -71,6 +72,8 @@ type Round struct {
 	Running, Open []*model.Node
 	// Held holds the nodes that earlier rounds launched, and that are not open yet.
 	Held []*model.Node
+	// Kept reports whether a node must lose no pod.
+	Kept func(*model.Node) bool
 }
 
 // Move is one eviction. Its pod is bound to its destination, if it has one.
@@ -117,8 +120,11 @@ type planner struct {
 	Options
 	Round
 	Result
-	snap *model.Snapshot
-	gate *gate
+	snap  *model.Snapshot
+	facts descheduler.Facts
+	// evicted holds pods by name, and rolling the workloads that are replacing theirs.
+	evicted map[string]bool
+	rolling map[workload]bool
 	// sources holds the running nodes that the policy selects.
 	sources []*model.Node
 	// work is what this rule's turn has done.
@@ -127,16 +133,14 @@ type planner struct {
 	hopeless map[attempt]bool
 }
 
-// Run plans one pass of the policy, on the round's snapshot and ledger. If ctx ends
-// early, the result holds the moves that were found so far.
+// Run plans one pass of the policy, which must be set, on the round's snapshot and ledger.
+// If ctx ends early, the result holds the moves that were found so far.
 func Run(ctx context.Context, round Round, options Options) Result {
-	if options.Policy == nil {
-		return Result{}
-	}
-	p := &planner{Options: options, Round: round, snap: round.Supply.Snapshot}
-	p.gate = newGate(round, options)
+	snap, policy := round.Supply.Snapshot, options.Policy
+	p := &planner{Options: options, Round: round, snap: snap, facts: evictorFacts(round.Cluster), evicted: map[string]bool{}, rolling: rollouts(snap.Pods, snap.Now)}
+	round.Ledger.Cap(budget.Caps{PerNode: policy.MaxPerNode, PerNamespace: policy.MaxPerNamespace, Total: policy.MaxTotal}, lo.FromPtr(options.Live).Evicted)
 	p.sources = slices.DeleteFunc(slices.Clone(round.Running), func(node *model.Node) bool { return !round.Judge.Selected(node) })
-	for _, rule := range options.Policy.Rules {
+	for _, rule := range policy.Rules {
 		if options.Live == nil {
 			p.apply(ctx, rule)
 		} else if options.Live.Periodic || !rule.Periodic() {

@@ -74,7 +74,7 @@ type search struct {
 // relocate moves a pod if that is allowed and it has a better place.
 func (p *planner) relocate(ctx context.Context, e relocation) bool {
 	key := attempt{e.pod.Class, e.pod.Node, e.pod.Owner, e.why}
-	if p.hopeless[key] || p.work >= maxWork || ctx.Err() != nil || !p.gate.admitsMove(e.rule, e.pod, e.rank) {
+	if p.hopeless[key] || p.work >= maxWork || ctx.Err() != nil || !p.admitsMove(e.rule, e.pod, e.rank) {
 		return false
 	}
 	p.work += relocationWork + len(p.Open)
@@ -96,8 +96,8 @@ func (p *planner) relocate(ctx context.Context, e relocation) bool {
 }
 
 func (p *planner) commit(m *Move) {
-	p.gate.spend(m.Pod)
-	p.Moves = append(p.Moves, m)
+	p.Ledger.SpendEviction(m.Pod)
+	p.Moves, p.evicted[m.Pod.Name] = append(p.Moves, m), true
 	// An evicted pod keeps its room while it shuts down, so no other may count on it.
 	if m.Pod.Class != nil && m.Pod.Node != m.From {
 		m.From.Free.Sub(m.Pod.Class.Requests)
@@ -115,11 +115,7 @@ func (s *search) place() bool {
 	}
 	closed, open := lo.FilterReject(lo.Map(s.ranked, func(choice scheduling.Choice, _ int) *model.Node { return choice.Node }),
 		func(node *model.Node, _ int) bool { return kube.HasTaint(node.Object.Spec.Taints, closing) })
-	nodes := slices.Concat(open, closed, s.Held)
-	for _, launch := range s.Launches {
-		nodes = append(nodes, launch.Node)
-	}
-	nodesByGain := lo.GroupBy(nodes, s.gainAt)
+	nodesByGain := lo.GroupBy(slices.Concat(open, closed, s.Held, placement.Nodes(s.Launches)), s.gainAt)
 	templatesByGain := map[float64][]*supply.Template{}
 	if s.mayLaunch {
 		templatesByGain = lo.GroupBy(s.Supply.Templates, func(template *supply.Template) float64 { return s.gainAt(template.Node) })
@@ -135,7 +131,7 @@ func (s *search) place() bool {
 }
 
 func (s *search) ranking(nodes []*model.Node) []scheduling.Choice {
-	choices := scheduling.Rank(s.pod.Class, s.Judge.Siblings(s.pod.Object, s.pod.Owner), nodes)
+	choices := scheduling.Rank(s.pod.Class, s.Judge.Siblings(s.pod), nodes)
 	s.work += len(nodes) + weighWork*len(choices)
 	return choices
 }
@@ -254,18 +250,21 @@ func (p *planner) repack(ctx context.Context, first int) {
 		return
 	}
 	pods := lo.FlatMap(single, func(launch *placement.Launch, _ int) []*model.Pod { return launch.Pods() })
-	model.SortByName(pods)
 	fork, before := p.snap.Fork(), p.Judge.Of(pods...)
 	for _, launch := range single {
 		p.snap.RemoveNode(launch.Node)
 	}
-	packed := placement.Pods(ctx, p.Supply, placement.Request{Pods: pods}, placement.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches
-	price := func(launch *placement.Launch) float64 { return launch.Offer.Price }
+	packed := p.launchFor(ctx, pods)
 	// The same price for fewer nodes is a gain too, whatever rounding makes of it.
-	if lo.SomeBy(pods, func(pod *model.Pod) bool { return pod.Node == nil }) ||
-		lo.SumBy(packed, price) > lo.SumBy(single, price)+1e-9 || before.Harm(quality.Preferences) != nil || !p.Holds(p.snap) {
+	if len(placement.Unbound(pods)) > 0 || placement.Price(packed) > placement.Price(single)+1e-9 || before.Harm(quality.Preferences) != nil || !p.Holds(p.snap) {
 		p.snap.Revert(fork)
 		return
 	}
 	p.Launches = append(p.Launches[:first], packed...)
+}
+
+// launchFor puts pods on the cheapest new nodes.
+func (p *planner) launchFor(ctx context.Context, pods []*model.Pod) []*placement.Launch {
+	model.SortByName(pods)
+	return placement.Pods(ctx, p.Supply, placement.Request{Pods: pods}, placement.Options{IgnorePreferences: p.Judge.IgnorePreferences, Effort: repackEffort}).Launches
 }

@@ -58,13 +58,11 @@ func (p *planner) followPreferences(ctx context.Context, rule *descheduler.Rule)
 // share. It buys no node, as each one would lower every owner's share in turn.
 func (p *planner) separateDuplicates(ctx context.Context, rule *descheduler.Rule) {
 	sources := lo.Keyify(p.sources)
-	var groups []*quality.Replicas
-	for _, pod := range p.snap.Pods {
-		if group := p.Judge.ReplicasOf(pod); group != nil && group.Pods[0] == pod && len(group.Pods) > 1 {
-			groups = append(groups, group)
+	for _, first := range p.snap.Pods {
+		group := p.Judge.ReplicasOf(first)
+		if group == nil || group.Pods[0] != first || len(group.Pods) == 1 {
+			continue
 		}
-	}
-	for _, group := range groups {
 		counts, share := group.Tally()
 		crowded := func(pod *model.Pod, _ int) bool { return resident(pod) && counts[pod.Node] > share }
 		if share == 0 {

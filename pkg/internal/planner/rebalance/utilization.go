@@ -58,7 +58,7 @@ func (p *planner) underused(rule *descheduler.Rule) (*meter, []*model.Node) {
 // every rule that relieves nodes by requests. Such a rule would move it on otherwise.
 func (p *planner) withinTargets() func(*model.Pod, *model.Node) bool {
 	var meters []*meter
-	for rule := range p.Judge.Rules(descheduler.LowUtilization) {
+	for _, rule := range p.Judge.Rules[descheduler.LowUtilization] {
 		if rule.Utilization.Source == descheduler.Requests {
 			meters = append(meters, p.meterFor(rule))
 		}
@@ -123,7 +123,7 @@ func (p *planner) emptyNodes(ctx context.Context, rule *descheduler.Rule) {
 func (p *planner) allFit(rule *descheduler.Rule, pods []*model.Pod, nodes []*model.Node, within func(*model.Pod, *model.Node) bool) bool {
 	defer p.snap.Revert(p.snap.Fork())
 	return lo.EveryBy(pods, func(pod *model.Pod) bool {
-		if p.work >= maxWork || !p.gate.admitsMove(rule, pod, quality.Economy) {
+		if p.work >= maxWork || !p.admitsMove(rule, pod, quality.Economy) {
 			return false
 		}
 		p.work += len(nodes)
