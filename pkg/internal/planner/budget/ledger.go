@@ -37,8 +37,8 @@ type Ledger struct {
 	now      time.Time
 	accounts map[*model.Pool]*account
 	pdbs     PDBs
-	// residents holds each node's pods as they are, whatever the simulation does.
-	residents map[string][]*model.Pod
+	// running holds each node's pods as they are, whatever the simulation does.
+	running map[string][]*model.Pod
 	// covered and nodePods remember the pods and nodes that have been asked about.
 	covered  map[*model.PodGroup]cover
 	nodePods map[*model.Node]*nodePods
@@ -54,11 +54,11 @@ type Ledger struct {
 func New(snap *model.Snapshot, cluster *model.Cluster) *Ledger {
 	l := &Ledger{
 		now: snap.Now, accounts: map[*model.Pool]*account{}, pdbs: NewPDBs(cluster.PDBs),
-		residents: map[string][]*model.Pod{}, covered: map[*model.PodGroup]cover{}, nodePods: map[*model.Node]*nodePods{}, taken: map[*pdb]int32{},
+		running: map[string][]*model.Pod{}, covered: map[*model.PodGroup]cover{}, nodePods: map[*model.Node]*nodePods{}, taken: map[*pdb]int32{},
 	}
 	for _, pod := range snap.Pods {
 		if pod.Object.Spec.NodeName != "" && pod.Object.DeletionTimestamp == nil {
-			l.residents[pod.Object.Spec.NodeName] = append(l.residents[pod.Object.Spec.NodeName], pod)
+			l.running[pod.Object.Spec.NodeName] = append(l.running[pod.Object.Spec.NodeName], pod)
 		}
 	}
 	nodesOf := lo.GroupBy(snap.Existing, func(node *model.Node) *model.Pool { return node.Pool })
@@ -120,7 +120,7 @@ func (l *Ledger) podsOn(node *model.Node) *nodePods {
 		return s
 	}
 	s = &nodePods{}
-	for _, pod := range l.residents[node.Name] {
+	for _, pod := range l.running[node.Name] {
 		if s.protected == nil && Protected(pod.Object, l.now) {
 			s.protected = pod
 		}
@@ -228,8 +228,8 @@ func (l *Ledger) eachDisruption(node *model.Node, spend func(*pdb)) {
 	}
 }
 
-// Residents returns the pods that run on a node and are not terminating, by name.
-func (l *Ledger) Residents(node *model.Node) []*model.Pod { return l.residents[node.Name] }
+// RunningPods returns the pods that run on a node and are not terminating, by name.
+func (l *Ledger) RunningPods(node *model.Node) []*model.Pod { return l.running[node.Name] }
 
 // HasPDBs reports whether any PodDisruptionBudget exists.
 func (l *Ledger) HasPDBs() bool { return len(l.pdbs) > 0 }

@@ -35,7 +35,7 @@ func (p *planner) keepHeadroom(ctx context.Context, m *move, options placement.O
 		return budget.Holdf(plan.HoldUnknown, "CapacityBuffer %s may need the node's room. %s", unknown.Name(), unknown.Problem)
 	}
 	var room provision.Headroom
-	room, m.launches = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(settled(p.snap.Nodes), placement.Nodes(m.standIns)...), Launches: m.launches, Goal: p.headroom}, options)
+	room, m.launches = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(settled(p.snap.Nodes), placement.Nodes(m.staticReplacements)...), Launches: m.launches, Goal: p.headroom}, options)
 	if short := room.Short(p.headroom); short >= 0 {
 		return bufferHold(p.snap.Buffers[short].Name())
 	}

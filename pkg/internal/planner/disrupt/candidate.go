@@ -29,8 +29,8 @@ type candidate struct {
 	expired, lifetime time.Duration
 	// due holds how long the node has waited for each reason that it is to be replaced for.
 	due map[string]time.Duration
-	// barred keeps the node for any reason but a forced expiry.
-	barred *budget.Hold
+	// blocker keeps the node for any reason but a forced expiry.
+	blocker *budget.Hold
 
 	// hold is the most telling reason so far for the node to stay.
 	hold    *budget.Hold
@@ -86,9 +86,9 @@ func (p *planner) newCandidate(node *model.Node) *candidate {
 	if length, finite := lifetime.Finite(); finite && !born.IsZero() {
 		c.lifetime, c.expired = length, p.snap.Now.Sub(born.Add(length))
 	}
-	c.barred = bar(c)
+	c.blocker = blockerOf(c)
 	if p.ClaimsOnly && node.Claim == nil {
-		c.barred, c.expired = budget.Holdf(plan.HoldUnknown, "The node has no NodeClaim, so Stowage does not manage it"), 0
+		c.blocker, c.expired = budget.Holdf(plan.HoldUnknown, "The node has no NodeClaim, so Stowage does not manage it"), 0
 	}
 	for _, reason := range reasons.All {
 		if find := finders[reason.Name].due; find != nil {
@@ -127,8 +127,8 @@ func (p *planner) unmovable(pods []*model.Pod) *budget.Hold {
 	return nil
 }
 
-// bar returns what keeps a node however it is judged.
-func bar(c *candidate) *budget.Hold {
+// blockerOf returns what keeps a node however it is judged.
+func blockerOf(c *candidate) *budget.Hold {
 	switch {
 	case c.Pool.Unusable != "" && !c.Pool.Static:
 		return budget.Holdf(plan.HoldPolicy, "NodePool %q %s", c.Pool.Name, c.Pool.Unusable).Fixf("its nodes stay")

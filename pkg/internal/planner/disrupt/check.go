@@ -38,11 +38,11 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 		if hold := p.ledger.Protection(node, active.Reason); hold != nil {
 			return Verdict{Obstacle: hold.String()}
 		}
-		pods = append(pods, p.ledger.Residents(node)...)
+		pods = append(pods, p.ledger.RunningPods(node)...)
 	}
 	pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool { return pod.Daemon })
 	model.SortByName(pods)
-	if hold := p.newcomers(pods, active.Reason); hold != nil {
+	if hold := p.newPodHold(pods, active.Reason); hold != nil {
 		return Verdict{Obstacle: hold.String()}
 	}
 	for _, node := range sources {
@@ -67,9 +67,9 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 	return Verdict{Place: inOrder(pods, replacements)}
 }
 
-// newcomers returns a hold if a pod has arrived since the move was planned that
+// newPodHold returns a hold if a pod has arrived since the move was planned that
 // would have kept its node.
-func (p *planner) newcomers(pods []*model.Pod, reason string) *budget.Hold {
+func (p *planner) newPodHold(pods []*model.Pod, reason string) *budget.Hold {
 	if at := slices.IndexFunc(pods, func(pod *model.Pod) bool { return weightOf(pod) > 0 }); at >= 0 && reason == plan.ReasonEmpty {
 		return budget.Holdf(plan.HoldBusy, "The node is no longer empty: pod %s runs on it", pods[at].Name)
 	}

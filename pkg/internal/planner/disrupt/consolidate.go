@@ -22,9 +22,9 @@ const (
 	maxTrials = 600
 	// shortlist is the number of nodes whose moves compete at a time.
 	shortlist = 16
-	// worthwhile is the part of the round's best merit below which a move waits.
+	// leastScorePart is the part of the round's best score below which a move waits.
 	// After the better moves it may be better too, or needless.
-	worthwhile = 0.03
+	leastScorePart = 0.03
 	// trialEffort is enough for the pods of a few nodes.
 	trialEffort packing.Effort = 0.08
 )
@@ -44,14 +44,14 @@ type consolidator struct {
 	// mayLaunch is off while the search looks for nodes that can simply go.
 	mayLaunch bool
 	trials    int
-	// best is the highest merit of the round's moves.
+	// best is the highest score of the round's moves.
 	best float64
 }
 
 // proposal is a move that was worth making when it was tried.
 type proposal struct {
 	sources []*candidate
-	merit   float64
+	score   float64
 }
 
 func (p *planner) consolidate(ctx context.Context) {
@@ -109,13 +109,13 @@ func (c *consolidator) rank(ctx context.Context) {
 		return
 	}
 	values := placement.Values(c.Supply, slices.Concat(lo.Map(c.candidates, func(node *candidate, _ int) []*model.Pod { return node.pods })...))
-	promise := map[*model.Node]float64{}
+	wastePerPod := map[*model.Node]float64{}
 	for _, node := range c.ranked {
 		waste := node.price - lo.SumBy(node.pods, func(pod *model.Pod) float64 { return values[pod.Class] })
-		promise[node.Node] = waste / (1 + node.weight)
+		wastePerPod[node.Node] = waste / (1 + node.weight)
 	}
-	slices.SortStableFunc(c.ranked, func(a, b *candidate) int { return cmp.Compare(promise[b.Node], promise[a.Node]) })
-	slices.SortStableFunc(c.destinations, func(a, b *model.Node) int { return cmp.Compare(promise[a], promise[b]) })
+	slices.SortStableFunc(c.ranked, func(a, b *candidate) int { return cmp.Compare(wastePerPod[b.Node], wastePerPod[a.Node]) })
+	slices.SortStableFunc(c.destinations, func(a, b *model.Node) int { return cmp.Compare(wastePerPod[a], wastePerPod[b]) })
 }
 
 // eligible leaves out the nodes that are going for another reason, or have been
@@ -160,13 +160,13 @@ func (c *consolidator) search(ctx context.Context, sets func(*candidate) [][]*ca
 			for _, sources := range sets(rest[0]) {
 				if name := nameOf(sources); !tried[name] {
 					tried[name] = true
-					if merit := c.try(ctx, sources, pace, false); merit > 0 {
-						proposals = append(proposals, proposal{sources, merit})
+					if score := c.try(ctx, sources, pace, false); score > 0 {
+						proposals = append(proposals, proposal{sources, score})
 					}
 				}
 			}
 		}
-		slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(b.merit, a.merit) })
+		slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(b.score, a.score) })
 		for _, proposal := range proposals {
 			c.try(ctx, proposal.sources, pace, true)
 		}
@@ -206,9 +206,9 @@ func (c *consolidator) groups(pace budget.Pace) func(*candidate) [][]*candidate 
 	}
 }
 
-// try simulates the removal of sources and returns its merit, the saving for each
+// try simulates the removal of sources and returns its score, the saving for each
 // pod disturbed, or 0. With keep, it commits the move if that is worth making.
-func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budget.Pace, keep bool) (merit float64) {
+func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budget.Pace, keep bool) (score float64) {
 	if !lo.EveryBy(sources, c.available) || c.admit(pace, sources...) != nil {
 		return 0
 	}
@@ -216,20 +216,20 @@ func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budge
 	m := newMove(plan.ReasonUnderutilized, sources...)
 	m.noLaunches = !c.mayLaunch
 	fork, before := c.snap.Fork(), c.judge.Of(m.pods...)
-	hold := lo.Ternary(keep, c.simulateSurely, c.simulate)(ctx, m, trialEffort)
+	hold := lo.Ternary(keep, c.simulateWithScheduler, c.simulate)(ctx, m, trialEffort)
 	if hold == nil {
 		hold = cmp.Or(m.forHeadroom(c.judgeSaving(m)), before.Harm(quality.Economy))
 	}
 	if len(sources) == 1 && c.mayLaunch {
 		sources[0].keep(hold)
 	}
-	merit = m.saving / m.weight()
-	good := hold == nil && merit >= c.best*worthwhile
+	score = m.saving / m.weight()
+	good := hold == nil && score >= c.best*leastScorePart
 	if good && keep {
-		c.best = max(c.best, merit)
+		c.best = max(c.best, score)
 		c.commit(m)
 	} else {
 		c.snap.Revert(fork)
 	}
-	return lo.Ternary(good, merit, 0)
+	return lo.Ternary(good, score, 0)
 }

@@ -21,9 +21,9 @@ const (
 	// nodesPerClass bounds the destinations that are offered to each class of a move
 	// in a large cluster, where kube-scheduler too looks only at a sample.
 	largeCluster, nodesPerClass = 150, 8
-	// companions is the number of earlier moves whose pods are taken to compete with
+	// competingMoves is the number of earlier moves whose pods are taken to compete with
 	// a move's for the same room.
-	companions = 8
+	competingMoves = 8
 )
 
 // move is the removal of some nodes, and what becomes of their pods.
@@ -33,8 +33,8 @@ type move struct {
 	// pods holds the sources' pods by name.
 	pods     []*model.Pod
 	launches []*placement.Launch
-	// standIns replace the sources that belong to static pools. They are not among launches.
-	standIns []*placement.Launch
+	// staticReplacements are for the sources that belong to static pools. They are not among launches.
+	staticReplacements []*placement.Launch
 	// open holds the destinations that the pods were offered.
 	open   []*model.Node
 	saving float64
@@ -55,7 +55,9 @@ func newMove(reason string, sources ...*candidate) *move {
 	return m
 }
 
-func (m *move) allLaunches() []*placement.Launch { return slices.Concat(m.launches, m.standIns) }
+func (m *move) allLaunches() []*placement.Launch {
+	return slices.Concat(m.launches, m.staticReplacements)
+}
 
 func (m *move) removes(node *model.Node) bool {
 	return slices.ContainsFunc(m.sources, func(c *candidate) bool { return c.Node == node })
@@ -73,27 +75,28 @@ func (m *move) weight() float64 {
 // simulate carries the move out on the snapshot, at the least cost that it finds.
 // It returns a hold if a pod has no place. The caller reverts or commits.
 func (p *planner) simulate(ctx context.Context, m *move, effort packing.Effort) *budget.Hold {
-	if hold := p.vacate(ctx, m); hold != nil {
+	if hold := p.removeSources(ctx, m); hold != nil {
 		return hold
 	}
 	m.open = p.destinationsFor(m)
 	return p.placeRest(ctx, m, m.open, effort)
 }
 
-// vacate takes the move's sources out of the snapshot, and adds their stand-ins.
-func (p *planner) vacate(ctx context.Context, m *move) *budget.Hold {
+// removeSources takes the move's sources out of the snapshot, and adds the replacements
+// of the static ones.
+func (p *planner) removeSources(ctx context.Context, m *move) *budget.Hold {
 	p.measureHeadroom(ctx)
-	m.launches, m.standIns = nil, nil
+	m.launches, m.staticReplacements = nil, nil
 	for _, source := range m.sources {
 		p.snap.RemoveNode(source.Node)
 	}
-	return p.addStandIns(m)
+	return p.replaceStatic(m)
 }
 
 // placeRest places those of the move's pods that have no node.
 func (p *planner) placeRest(ctx context.Context, m *move, open []*model.Node, effort packing.Effort) *budget.Hold {
 	options := placement.Options{IgnorePreferences: p.IgnorePreferences, NoLaunches: m.noLaunches, Effort: effort}
-	m.launches = placement.Pods(ctx, p.Supply, placement.Request{Pods: m.pods, Open: slices.Concat(open, placement.Nodes(m.standIns)), Launches: m.launches}, options).Launches
+	m.launches = placement.Pods(ctx, p.Supply, placement.Request{Pods: m.pods, Open: slices.Concat(open, placement.Nodes(m.staticReplacements)), Launches: m.launches}, options).Launches
 	left := placement.Unbound(m.pods)
 	var lostHeadroom *budget.Hold
 	if len(left) == 0 && !m.forced {
@@ -178,16 +181,16 @@ func (p *planner) leaveToScheduler(pods []*model.Pod, open []*model.Node) bool {
 	return len(pods) == 0
 }
 
-// survives reports whether the pods that a simulated move sends to existing nodes
+// holdsWithScheduler reports whether the pods that a simulated move sends to existing nodes
 // would all bind there if kube-scheduler chose their nodes, beside those of the
 // moves before it, and leave the buffers their room. It leaves the snapshot unchanged.
-func (p *planner) survives(ctx context.Context, m *move) bool {
+func (p *planner) holdsWithScheduler(ctx context.Context, m *move) bool {
 	pods, open := m.onExisting(), m.open
 	if len(pods) == 0 {
 		return true
 	}
 	if len(p.destinations) <= largeCluster {
-		for _, earlier := range p.moves[max(0, len(p.moves)-companions):] {
+		for _, earlier := range p.moves[max(0, len(p.moves)-competingMoves):] {
 			pods = append(pods, earlier.onExisting()...)
 		}
 	} else {
@@ -201,21 +204,21 @@ func (p *planner) survives(ctx context.Context, m *move) bool {
 	return p.leaveToScheduler(pods, open) && p.headroomHolds(ctx, m)
 }
 
-// simulateSurely is simulate for a move that must hold although kube-scheduler, and
+// simulateWithScheduler is simulate for a move that must hold although kube-scheduler, and
 // not the plan, places the successors. If the tightest plan does not, it leaves the
 // existing nodes to the scheduler and buys room for whatever they then refuse.
-func (p *planner) simulateSurely(ctx context.Context, m *move, effort packing.Effort) *budget.Hold {
+func (p *planner) simulateWithScheduler(ctx context.Context, m *move, effort packing.Effort) *budget.Hold {
 	fork := p.snap.Fork()
-	if hold := p.simulate(ctx, m, effort); hold != nil || p.survives(ctx, m) {
+	if hold := p.simulate(ctx, m, effort); hold != nil || p.holdsWithScheduler(ctx, m) {
 		return hold
 	}
 	pods := m.onExisting()
 	p.snap.Revert(fork)
-	if hold := p.vacate(ctx, m); hold != nil {
+	if hold := p.removeSources(ctx, m); hold != nil {
 		return hold
 	}
 	p.leaveToScheduler(pods, m.open)
-	if hold := p.placeRest(ctx, m, nil, effort); hold != nil || p.survives(ctx, m) {
+	if hold := p.placeRest(ctx, m, nil, effort); hold != nil || p.holdsWithScheduler(ctx, m) {
 		return hold
 	}
 	return budget.Holdf(plan.HoldBusy, "The room that the node's pods need is in use by other moves").Fixf("it is judged again after them")

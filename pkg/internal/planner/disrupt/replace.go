@@ -24,7 +24,7 @@ func (p *planner) free(accept func(*candidate) bool) []*candidate {
 
 // stops returns what keeps a candidate from going for a reason in the ordinary way, or nil.
 func (p *planner) stops(c *candidate, reason string) *budget.Hold {
-	return cmp.Or(p.Kept.Stops(c.Name, reason), c.barred)
+	return cmp.Or(p.Kept.Stops(c.Name, reason), c.blocker)
 }
 
 // expireByForce removes the nodes that have waited for as long as they may. Their
@@ -55,7 +55,7 @@ func (c *candidate) adoptPlanned() {
 }
 
 // force commits a move whether or not it is admitted and its pods have places.
-// Only the lack of a stand-in stops it.
+// Only the lack of a static replacement stops it.
 func (p *planner) force(ctx context.Context, reason string, sources ...*candidate) {
 	for _, c := range sources {
 		c.adoptPlanned()
@@ -63,7 +63,7 @@ func (p *planner) force(ctx context.Context, reason string, sources ...*candidat
 	m := newMove(reason, sources...)
 	m.forced = true
 	fork := p.snap.Fork()
-	if hold := p.simulate(ctx, m, replaceEffort); reason == plan.ReasonExpired && sources[0].Pool.Static && len(m.standIns) == 0 {
+	if hold := p.simulate(ctx, m, replaceEffort); reason == plan.ReasonExpired && sources[0].Pool.Static && len(m.staticReplacements) == 0 {
 		p.snap.Revert(fork)
 		sources[0].hold = stays(reason, hold)
 		return
@@ -83,7 +83,7 @@ func (p *planner) attempt(ctx context.Context, m *move) *budget.Hold {
 		return hold
 	}
 	fork := p.snap.Fork()
-	if hold := p.simulateSurely(ctx, m, replaceEffort); hold != nil {
+	if hold := p.simulateWithScheduler(ctx, m, replaceEffort); hold != nil {
 		p.snap.Revert(fork)
 		return hold
 	}

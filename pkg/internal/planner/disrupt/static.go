@@ -21,17 +21,17 @@ func (p *planner) scaleDown(ctx context.Context) {
 	var surplus []*candidate
 	for _, source := range p.Static.NodePools {
 		size := provision.SizeOfStatic(p.snap, source.Pool)
-		surplus = append(surplus, p.leastMissed(source.Pool, size.Least-size.Replicas)...)
+		surplus = append(surplus, p.pickSurplus(source.Pool, size.Least-size.Replicas)...)
 	}
 	if len(surplus) > 0 && ctx.Err() == nil {
 		p.force(ctx, plan.ReasonScaledDown, surplus...)
 	}
 }
 
-// leastMissed picks nodes by their rank, then by what disturbing their pods costs, and then
+// pickSurplus picks nodes by their rank, then by what disturbing their pods costs, and then
 // from the fullest zone. While one is kept, as in a zonal shift, the others may be all
 // that work, so it picks none.
-func (p *planner) leastMissed(pool *model.Pool, count int) (chosen []*candidate) {
+func (p *planner) pickSurplus(pool *model.Pool, count int) (chosen []*candidate) {
 	if count <= 0 {
 		return nil
 	}
@@ -45,7 +45,7 @@ func (p *planner) leastMissed(pool *model.Pool, count int) (chosen []*candidate)
 		return nil
 	}
 	others = slices.DeleteFunc(others, func(c *candidate) bool { return provision.IsReplacement(c.Node) })
-	ranks := lo.SliceToMap(others, func(c *candidate) (*candidate, use) { return c, p.useOf(c) })
+	ranks := lo.SliceToMap(others, func(c *candidate) (*candidate, removalRank) { return c, p.removalRankOf(c) })
 	zones := provision.NodesByZone(p.snap, pool)
 	for range min(count, len(others)) {
 		next := slices.MinFunc(others, func(a, b *candidate) int {
@@ -57,11 +57,11 @@ func (p *planner) leastMissed(pool *model.Pool, count int) (chosen []*candidate)
 	return chosen
 }
 
-// use ranks the nodes of a static pool, the first to go first.
-type use int
+// removalRank ranks the nodes of a static pool, the first to go first.
+type removalRank int
 
 const (
-	unlaunched use = iota
+	unlaunched removalRank = iota
 	idleAndUnfit
 	idle
 	unready
@@ -71,7 +71,7 @@ const (
 	protected
 )
 
-func (p *planner) useOf(c *candidate) use {
+func (p *planner) removalRankOf(c *candidate) removalRank {
 	switch {
 	case c.Object == nil && c.Claim.Status.ProviderID == "":
 		return unlaunched
@@ -87,9 +87,9 @@ func (p *planner) useOf(c *candidate) use {
 	return working
 }
 
-// addStandIns launches a node for each source that a static pool has to make up for.
+// replaceStatic launches a node for each source that a static pool has to make up for.
 // Unless the move is forced, the two exist side by side, which limits.nodes must allow.
-func (p *planner) addStandIns(m *move) *budget.Hold {
+func (p *planner) replaceStatic(m *move) *budget.Hold {
 	for _, source := range m.sources {
 		pool := source.Pool
 		if !pool.Static || m.reason == plan.ReasonScaledDown {
@@ -102,7 +102,7 @@ func (p *planner) addStandIns(m *move) *budget.Hold {
 		if launch == nil {
 			return budget.Holdf(plan.HoldNoPlace, "%s", explain.NoStaticNode(p.Static.NodePool(pool)))
 		}
-		m.standIns = append(m.standIns, launch)
+		m.staticReplacements = append(m.staticReplacements, launch)
 	}
 	return nil
 }

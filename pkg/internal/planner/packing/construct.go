@@ -11,15 +11,15 @@ import (
 // The cost of a packing changes little over a wide range of each of these.
 const (
 	maxPasses = 20
-	// maxToll is high enough for budgets to outweigh any difference in price.
-	maxToll = 4
+	// maxBudgetPenalty is high enough for budgets to outweigh any difference in price.
+	maxBudgetPenalty = 4
 	// correction is the part of an item's excess cost that is added to its bias.
 	correction = 0.8
 	// retuneAt is the part of the waiting value that is left when prices are tuned again.
 	// Once the value is a negligible part of the whole, they stay as they are.
 	retuneAt, negligible = 0.7, 0.03
 
-	// The rest are in worth per dollar. An untried shape is hoped to beat its promise
+	// The rest are in worth per dollar. An untried shape is taken to beat its potential
 	// by optimism, and is tried only if it could beat the best by tolerance.
 	optimism, tolerance = 0.02, 0.004
 	// recovery is how much a shape's last result may improve when prices change.
@@ -47,8 +47,8 @@ func (s *search) construct(ctx context.Context, allowance int) {
 			best, s.unplaced, s.limited = slices.Clone(s.bins), unplaced, limited
 		}
 		s.book(-1, s.bins...)
-		if s.Stretch && s.limited && s.toll < maxToll {
-			s.toll = max(4*s.toll, 0.25)
+		if s.Stretch && s.limited && s.budgetPenalty < maxBudgetPenalty {
+			s.budgetPenalty = max(4*s.budgetPenalty, 0.25)
 			continue
 		}
 		// The other half of the allowance is for improving.
@@ -112,7 +112,7 @@ func (s *search) build(bias []float64) {
 	s.fillExisting()
 
 	tuned := s.start.clone()
-	hopes, prices := make([]float64, len(s.forSale)), make([]float64, len(s.forSale))
+	estimates, prices := make([]float64, len(s.forSale)), make([]float64, len(s.forSale))
 	for stale := len(s.bins) > 0; ; stale = true {
 		if s.queue(); len(s.waiting) == 0 {
 			return
@@ -124,15 +124,15 @@ func (s *search) build(bias []float64) {
 		}
 		value := s.waitingValue()
 		for i, shape := range s.forSale {
-			prices[i] = s.tolled(&s.Shapes[shape], value)
-			hope := min(s.promise[s.kindOf[shape]]+optimism, 2*value/s.Shapes[shape].Price) * s.Shapes[shape].Price / prices[i]
-			if hopes[i] > 0 {
-				hope = min(hope, hopes[i]+recovery)
+			prices[i] = s.penalized(&s.Shapes[shape], value)
+			estimate := min(s.potential[s.kindOf[shape]]+optimism, 2*value/s.Shapes[shape].Price) * s.Shapes[shape].Price / prices[i]
+			if estimates[i] > 0 {
+				estimate = min(estimate, estimates[i]+recovery)
 			}
-			hopes[i] = hope
+			estimates[i] = estimate
 		}
 		for until := value * retuneAt; ; {
-			bin, ok := s.bestBuy(hopes, prices)
+			bin, ok := s.bestNode(estimates, prices)
 			if !ok {
 				return
 			}
@@ -144,14 +144,14 @@ func (s *search) build(bias []float64) {
 	}
 }
 
-// tolled returns a shape's price with its toll: the part of the waiting value that
+// penalized returns a shape's price with its penalty: the part of the waiting value that
 // it must hold if the budgets are to last.
-func (s *search) tolled(shape *Shape, value float64) float64 {
+func (s *search) penalized(shape *Shape, value float64) float64 {
 	part := 0.0
 	for _, charge := range shape.Charges {
 		part = max(part, float64(charge.Amount)/float64(max(s.budgets[charge.Budget], 1)))
 	}
-	return (shape.Price + s.toll*part*value) / (1 + s.toll)
+	return (shape.Price + s.budgetPenalty*part*value) / (1 + s.budgetPenalty)
 }
 
 func (s *search) keep(bin Bin) {
@@ -177,10 +177,10 @@ func (s *search) fillExisting() {
 	}
 }
 
-// bestBuy returns the node with the most worth per dollar. A shape's last result
-// stands for what it can hope for, since items only get fewer, so most shapes
+// bestNode returns the node with the most worth per dollar. A shape's last result
+// stands for what it can reach, since items only get fewer, so most shapes
 // need no new fill.
-func (s *search) bestBuy(hopes, prices []float64) (Bin, bool) {
+func (s *search) bestNode(estimates, prices []float64) (Bin, bool) {
 	best, bestRatio := Bin{}, -maxLead-tolerance
 	leastSpend := slices.Min(s.spend)
 	// A zone that runs ahead would take the small items that all zones need.
@@ -192,25 +192,25 @@ func (s *search) bestBuy(hopes, prices []float64) (Bin, bool) {
 		return maxLead * ahead / (ahead + s.dearest)
 	}
 	tried := -1
-	for range hopes {
-		next, hope := -1, bestRatio+tolerance
+	for range estimates {
+		next, estimate := -1, bestRatio+tolerance
 		for i, shape := range s.forSale {
-			if hopes[i] > max(hope, 0) && i != tried && hopes[i]-lead(shape) > hope && s.affords(&s.Shapes[shape]) {
-				next, hope = i, hopes[i]-lead(shape)
+			if estimates[i] > max(estimate, 0) && i != tried && estimates[i]-lead(shape) > estimate && s.affords(&s.Shapes[shape]) {
+				next, estimate = i, estimates[i]-lead(shape)
 			}
 		}
-		s.work += len(hopes) / 2
+		s.work += len(estimates) / 2
 		if next < 0 {
 			break
 		}
 		shape := s.forSale[next]
 		bin, worth := s.fill(shape)
-		hopes[next] = 0
+		estimates[next] = 0
 		if len(bin.Loads) == 0 {
 			continue
 		}
-		hopes[next] = worth / prices[next]
-		if ratio := hopes[next] - lead(shape); ratio > bestRatio {
+		estimates[next] = worth / prices[next]
+		if ratio := estimates[next] - lead(shape); ratio > bestRatio {
 			best, bestRatio, tried = Bin{shape, append(best.Loads[:0], bin.Loads...)}, ratio, next
 		}
 	}

@@ -12,7 +12,7 @@ const (
 	windowHead = 16
 )
 
-// draft is a node being filled. Its items are booked in the ledger until close.
+// draft is a node being filled. Its items are booked until close.
 type draft struct {
 	shapeID int
 	shape   *Shape

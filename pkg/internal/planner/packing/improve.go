@@ -14,9 +14,9 @@ const (
 	patience = 80
 	// fillsPerBuy is the number of shapes that are tried for each new bin.
 	fillsPerBuy = 3
-	// maxNoise is the range by which items' worths vary, and luck that of shapes' hopes.
-	maxNoise, luck = 0.15, 0.1
-	// learning is the weight of the latest fill in a shape's skill.
+	// maxNoise is the range by which items' worths vary, and jitter that of shapes' estimates.
+	maxNoise, jitter = 0.15, 0.1
+	// learning is the weight of the latest fill in a shape's efficiency.
 	learning = 0.1
 )
 
@@ -25,14 +25,14 @@ type improver struct {
 	*search
 	// waste holds each bin's price less the value of its items, or 0 if its node exists.
 	waste []float64
-	// skill is the value per dollar that each shape has lately been filled to.
-	skill []float64
+	// efficiency is the value per dollar that each shape has lately been filled to.
+	efficiency []float64
 
 	victims []int
 	rebuilt []Bin
 	// arena backs the loads of the rebuilt bins.
 	arena, rest []Load
-	hopes       []float64
+	estimates   []float64
 }
 
 // improve rebuilds groups of bins until the allowance is spent, or until so many
@@ -42,10 +42,10 @@ func (s *search) improve(ctx context.Context, allowance int) {
 		return
 	}
 	s.appraise(s.start, s.allItems(), nil)
-	m := &improver{search: s, skill: make([]float64, len(s.Shapes)), hopes: make([]float64, len(s.forSale))}
+	m := &improver{search: s, efficiency: make([]float64, len(s.Shapes)), estimates: make([]float64, len(s.forSale))}
 	m.waste = lo.Map(s.bins, func(bin Bin, _ int) float64 { return m.wasteOf(bin) })
 	for _, shape := range s.forSale {
-		m.skill[shape] = 0.97 * s.promise[s.kindOf[shape]]
+		m.efficiency[shape] = 0.97 * s.potential[s.kindOf[shape]]
 	}
 	for fruitless := 0; s.work < allowance && fruitless < patience*len(s.bins) && ctx.Err() == nil; fruitless++ {
 		if m.step() || m.shift() {
@@ -187,7 +187,7 @@ func (m *improver) rebuild(budget float64) bool {
 			}
 		}
 	}
-	m.raiseHopes()
+	m.estimate()
 
 	// At each step, one more node might hold all that is left. The cheapest such
 	// ending is remembered while smaller nodes are tried in its place.
@@ -211,7 +211,7 @@ func (m *improver) rebuild(budget float64) bool {
 			ending, endsAfter = m.stash(Bin{shape, m.rest}), len(m.rebuilt)
 			budget = spent + m.Shapes[shape].Price - rounding
 		}
-		bin, ok := m.goodBuy(budget-spent, value)
+		bin, ok := m.nextNode(budget-spent, value)
 		if !ok {
 			break
 		}
@@ -239,37 +239,37 @@ func (m *improver) stash(bin Bin) Bin {
 	return Bin{bin.Shape, m.arena[start:len(m.arena):len(m.arena)]}
 }
 
-// raiseHopes ranks the shapes for this rebuild: by skill and luck, with a start
+// estimate ranks the shapes for this rebuild: by efficiency and jitter, with a start
 // for those that were just taken apart. A shape that no item may use gets none.
-func (m *improver) raiseHopes() {
+func (m *improver) estimate() {
 	for i, shape := range m.forSale {
-		m.hopes[i] = 0
+		m.estimates[i] = 0
 		if slices.ContainsFunc(m.waiting, func(item int32) bool { return m.fitting[item].Has(shape) }) {
-			m.hopes[i] = m.skill[shape] + luck*m.random.Float64()
+			m.estimates[i] = m.efficiency[shape] + jitter*m.random.Float64()
 		}
 		for _, v := range m.victims {
 			if old := m.bins[v].Shape; m.kindOf[old] == m.kindOf[shape] && (old == shape || len(m.Quotas) == 0) && m.random.IntN(4) > 0 {
-				m.hopes[i] = 1 + luck*m.random.Float64()
+				m.estimates[i] = 1 + jitter*m.random.Float64()
 			}
 		}
 	}
 	m.work += 3 * len(m.forSale)
 }
 
-// goodBuy fills the few most hopeful shapes and returns the best that leaves
+// nextNode fills the few most promising shapes and returns the best that leaves
 // enough of budget for the rest of value.
-func (m *improver) goodBuy(budget, value float64) (Bin, bool) {
+func (m *improver) nextNode(budget, value float64) (Bin, bool) {
 	best, bestRatio := Bin{}, 0.0
 	var tried [fillsPerBuy]int
 	for n := range fillsPerBuy {
-		next, hope := -1, bestRatio
+		next, estimate := -1, bestRatio
 		for i, shape := range m.forSale {
 			price := m.Shapes[shape].Price
 			if price > budget {
 				break
 			}
-			if m.hopes[i] > hope && value > hope*price && !slices.Contains(tried[:n], i) && m.affords(&m.Shapes[shape]) {
-				next, hope = i, min(m.hopes[i], value/price)
+			if m.estimates[i] > estimate && value > estimate*price && !slices.Contains(tried[:n], i) && m.affords(&m.Shapes[shape]) {
+				next, estimate = i, min(m.estimates[i], value/price)
 			}
 		}
 		m.work += len(m.forSale) / 2
@@ -280,8 +280,8 @@ func (m *improver) goodBuy(budget, value float64) (Bin, bool) {
 		shape := m.forSale[next]
 		bin, worth := m.fill(shape)
 		ratio := worth / m.Shapes[shape].Price
-		m.hopes[next] = ratio
-		m.skill[shape] += learning * (ratio - m.skill[shape])
+		m.estimates[next] = ratio
+		m.efficiency[shape] += learning * (ratio - m.efficiency[shape])
 		if ratio > bestRatio {
 			best, bestRatio = m.stash(bin), ratio
 		}

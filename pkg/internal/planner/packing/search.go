@@ -66,23 +66,23 @@ type style struct {
 	sizeBias float64
 	// balance is the weight of keeping the free resources in proportion.
 	balance float64
-	// crowdBias favours the members of crowds, so that their small nodes are built
+	// hostCapBias favours the items under host caps, so that their small nodes are built
 	// while there is still a choice of items to fill them with.
-	crowdBias float64
+	hostCapBias float64
 }
 
 // styles holds the style of each search's first packings.
-var styles = []style{{sizeBias: 0.1, balance: 2, crowdBias: 0.25}, {sizeBias: 0.6, balance: 2, crowdBias: 0.7}}
+var styles = []style{{sizeBias: 0.1, balance: 2, hostCapBias: 0.25}, {sizeBias: 0.6, balance: 2, hostCapBias: 0.7}}
 
 // search is one attempt at a problem.
 type search struct {
-	ledger
+	remaining
 	// start is shared between searches; prices is this search's own.
 	start, prices *relaxation
 	random        *rand.Rand
 	style         style
-	// toll is how much a shape's use of budgets weighs beside its price.
-	toll float64
+	// budgetPenalty is how much a shape's use of budgets weighs beside its price.
+	budgetPenalty float64
 	// floor is the relaxation's, or 0 if existing room makes that too high.
 	floor float64
 	// work counts steps, in place of a clock.
@@ -92,8 +92,8 @@ type search struct {
 	value, worth []float64
 	// averageUnit prices the room of existing nodes.
 	averageUnit Size
-	// promise is the most value per dollar that each kind can reach.
-	promise []float64
+	// potential is the most value per dollar that each kind can reach.
+	potential []float64
 
 	// waiting holds items that may have copies left: first the urgent ones, then
 	// the others, each by falling worth.
@@ -111,9 +111,9 @@ type search struct {
 func newSearch(start *relaxation, seed uint64) *search {
 	m := start.model
 	return &search{
-		ledger: newLedger(m), start: start, style: styles[seed],
+		remaining: newRemaining(m), start: start, style: styles[seed],
 		random: rand.New(rand.NewPCG(seed, 1)), //nolint:gosec // The same choices on every run are the point.
-		value:  make([]float64, len(m.Items)), worth: make([]float64, len(m.Items)), promise: make([]float64, len(m.kinds)),
+		value:  make([]float64, len(m.Items)), worth: make([]float64, len(m.Items)), potential: make([]float64, len(m.kinds)),
 		draft: draft{counts: make([]int32, m.Counters), caps: slices.Repeat([]int32{NoMax}, m.Counters)},
 	}
 }

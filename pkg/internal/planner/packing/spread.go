@@ -17,12 +17,12 @@ type spreader struct {
 	// inZone counts each item's copies by zone, and placed in all.
 	inZone [][]int32
 	placed []int32
-	// dealt is the price of each zone's bins, of those that have been given a zone.
-	dealt []float64
+	// zoneSpend is the price of each zone's bins, of those that have been given a zone.
+	zoneSpend []float64
 }
 
 func (s *search) spreadOut() {
-	sp := &spreader{search: s, inZone: make([][]int32, len(s.Items)), placed: make([]int32, len(s.Items)), dealt: make([]float64, s.zones)}
+	sp := &spreader{search: s, inZone: make([][]int32, len(s.Items)), placed: make([]int32, len(s.Items)), zoneSpend: make([]float64, s.zones)}
 	for i := range s.Items {
 		if s.Items[i].Replicas {
 			sp.inZone[i] = make([]int32, s.zones)
@@ -31,15 +31,15 @@ func (s *search) spreadOut() {
 	sp.rezone()
 	for b := range len(s.bins) {
 		for _, load := range slices.Clone(s.bins[b].Loads) {
-			if sp.huddled(load.Item, b) {
-				sp.part(load.Item, b)
+			if sp.inOneZone(load.Item, b) {
+				sp.separate(load.Item, b)
 			}
 		}
 	}
 }
 
 func (sp *spreader) tally(bin Bin, sign int32) {
-	sp.dealt[sp.Shapes[bin.Shape].Zone] += float64(sign) * sp.Shapes[bin.Shape].Price
+	sp.zoneSpend[sp.Shapes[bin.Shape].Zone] += float64(sign) * sp.Shapes[bin.Shape].Price
 	for _, load := range bin.Loads {
 		if zones := sp.inZone[load.Item]; zones != nil {
 			zones[sp.Shapes[bin.Shape].Zone] += sign * load.Count
@@ -80,7 +80,7 @@ func (sp *spreader) rezone() {
 // settle enters an unbooked bin in the best zone that can have it.
 func (sp *spreader) settle(bin *Bin) {
 	bin.Shape = slices.MinFunc(sp.zonesFor(*bin), func(a, b int) int {
-		return compareCosts(sp.crowding(Bin{a, bin.Loads}), sp.crowding(Bin{b, bin.Loads}))
+		return compareCosts(sp.zoneLoad(Bin{a, bin.Loads}), sp.zoneLoad(Bin{b, bin.Loads}))
 	})
 	sp.enter(1, *bin)
 }
@@ -98,30 +98,30 @@ func (sp *spreader) zonesFor(bin Bin) []int {
 	return shapes
 }
 
-// crowding is, in dollars, how full a bin's zone is without it. Each set of
+// zoneLoad is, in dollars, how full a bin's zone is without it. Each set of
 // replicas that would be wholly in that zone counts as one more such node.
-func (sp *spreader) crowding(bin Bin) float64 {
+func (sp *spreader) zoneLoad(bin Bin) float64 {
 	shape := &sp.Shapes[bin.Shape]
-	crowding := sp.dealt[shape.Zone]
+	zoneLoad := sp.zoneSpend[shape.Zone]
 	for _, load := range bin.Loads {
 		if others := sp.placed[load.Item]; others > 0 && sp.inZone[load.Item][shape.Zone] == others {
-			crowding += shape.Price
+			zoneLoad += shape.Price
 		}
 	}
-	return crowding
+	return zoneLoad
 }
 
 func countOf(loads []Load, item int32) int32 {
 	return lo.FindOrElse(loads, Load{}, func(load Load) bool { return load.Item == item }).Count
 }
 
-// huddled reports whether all of an item's replicas are in the zone of bin b.
-func (sp *spreader) huddled(item int32, b int) bool {
+// inOneZone reports whether all of an item's replicas are in the zone of bin b.
+func (sp *spreader) inOneZone(item int32, b int) bool {
 	return sp.placed[item] > 1 && sp.inZone[item][sp.Shapes[sp.bins[b].Shape].Zone] == sp.placed[item] && countOf(sp.bins[b].Loads, item) > 0
 }
 
-// part takes one replica from bin b to another zone, or else to another node.
-func (sp *spreader) part(item int32, b int) {
+// separate takes one replica from bin b to another zone, or else to another node.
+func (sp *spreader) separate(item int32, b int) {
 	zone := sp.Shapes[sp.bins[b].Shape].Zone
 	elsewhere := func(shape int) bool { return sp.Shapes[shape].Zone != zone }
 	// An item with a quota has had its zones chosen, with the others of the quota.

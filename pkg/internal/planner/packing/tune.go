@@ -6,7 +6,7 @@ import (
 )
 
 // stage is a number of rounds at one sharpness: a kind that charges 1+x times the
-// least for a lot gets a part of it in proportion to (1+x)^-(2^sharpness). Blunt
+// least for a group gets a part of it in proportion to (1+x)^-(2^sharpness). Blunt
 // stages find the price level that kinds share, and sharp ones their differences.
 type stage struct{ sharpness, rounds int }
 
@@ -15,16 +15,16 @@ var (
 	warmStart = []stage{{4, 5}, {6, 6}, {8, 4}}
 )
 
-// tune moves each kind's price towards whatever its customers run out of first,
+// tune moves each kind's price towards whatever its items run out of first,
 // and keeps the split that gave the highest floor. It returns the work done.
 func (r *relaxation) tune(counts []int32, stages []stage) (work int) {
-	for l := range r.lots {
-		r.lots[l].need, r.lots[l].slots = Size{}, 0
+	for g := range r.groups {
+		r.groups[g].need, r.groups[g].slots = Size{}, 0
 	}
 	for i, count := range counts {
-		l := &r.lots[r.lotOf[i]]
-		l.need.add(&r.Items[i].Need, float64(count), r.Dims)
-		l.slots += r.slots[i] * float64(count)
+		g := &r.groups[r.groupOf[i]]
+		g.need.add(&r.Items[i].Need, float64(count), r.Dims)
+		g.slots += r.slots[i] * float64(count)
 	}
 
 	t := tuner{relaxation: r, bills: make([]bill, len(r.kinds)), charges: make([]float64, len(r.kinds))}
@@ -53,11 +53,11 @@ type tuner struct {
 	work    int
 }
 
-// bill is what a kind's customers pay it.
+// bill is what a kind's items pay it.
 type bill struct {
 	total float64
-	// paid holds the part of total for each resource and crowd. Squared holds the
-	// same with each payment weighed by its part in the customer's charge.
+	// paid holds the part of total for each resource and host cap. Squared holds the
+	// same with each payment weighed by its part in the item's charge.
 	paid, squared split
 }
 
@@ -66,26 +66,26 @@ func (b *bill) add(d int, amount, part float64) {
 	b.squared[d] += amount * part * part
 }
 
-// allot shares each lot among the kinds that charge least, and returns the floor.
+// allot shares each group among the kinds that charge least, and returns the floor.
 func (t *tuner) allot(sharpness int) (floor float64) {
 	clear(t.bills)
 	// A kind that charges more than this times the least gets next to nothing.
 	margin := math.Exp(9 / float64(int(1)<<sharpness))
-	for l := range t.lots {
-		lot := &t.lots[l]
-		if len(lot.kinds) == 0 || lot.need == (Size{}) {
+	for g := range t.groups {
+		group := &t.groups[g]
+		if len(group.kinds) == 0 || group.need == (Size{}) {
 			continue
 		}
-		least := t.leastCharge(lot, t.charges)
+		least := t.leastCharge(group, t.charges)
 		floor += least
-		t.work += 2 * len(lot.kinds)
-		t.bill(lot, least, margin*least, sharpness)
+		t.work += 2 * len(group.kinds)
+		t.bill(group, least, margin*least, sharpness)
 	}
 	return floor
 }
 
-func (t *tuner) bill(lot *lot, least, most float64, sharpness int) {
-	weights, total := t.charges[:len(lot.kinds)], 0.0
+func (t *tuner) bill(group *itemGroup, least, most float64, sharpness int) {
+	weights, total := t.charges[:len(group.kinds)], 0.0
 	for i, charge := range weights {
 		weights[i] = 0
 		if charge <= most {
@@ -97,24 +97,24 @@ func (t *tuner) bill(lot *lot, least, most float64, sharpness int) {
 			total += weight
 		}
 	}
-	for i, k := range lot.kinds {
+	for i, k := range group.kinds {
 		if weights[i] == 0 {
 			continue
 		}
 		b, amount := &t.bills[k], least*weights[i]/total
 		b.total += amount
-		perCharge := 1 / t.charge(k, lot)
-		for d, need := range lot.need[:t.Dims] {
+		perCharge := 1 / t.charge(k, group)
+		for d, need := range group.need[:t.Dims] {
 			b.add(d, amount, need*t.unit[k][d]*perCharge)
 		}
-		if lot.crowd >= 0 {
-			b.add(t.Dims+lot.crowd, amount, lot.slots*t.slot[k][lot.crowd]*perCharge)
+		if group.hostCap >= 0 {
+			b.add(t.Dims+group.hostCap, amount, group.slots*t.slot[k][group.hostCap]*perCharge)
 		}
 	}
 }
 
-// adjust raises each share on which customers spend more than that share. It is a
-// Newton step for each share alone: the more the customers differ in what they
+// adjust raises each share on which items spend more than that share. It is a
+// Newton step for each share alone: the more the items differ in what they
 // spend on it, the sooner they would change kinds, and the shorter the step.
 func (t *tuner) adjust(sharpness int) {
 	const longest, caution = 0.7, 0.02
@@ -123,7 +123,7 @@ func (t *tuner) adjust(sharpness int) {
 		if b.total == 0 {
 			continue
 		}
-		shares := t.shares[k][:t.Dims+len(t.crowds)]
+		shares := t.shares[k][:t.Dims+len(t.hostCaps)]
 		for d, share := range shares {
 			if share == 0 {
 				continue
@@ -138,15 +138,15 @@ func (t *tuner) adjust(sharpness int) {
 }
 
 func (t *tuner) noteTypicalSlots() {
-	var slots [maxCrowds]float64
-	for _, lot := range t.lots {
-		if lot.crowd >= 0 {
-			slots[lot.crowd] += lot.slots
+	var slots [maxHostCaps]float64
+	for _, group := range t.groups {
+		if group.hostCap >= 0 {
+			slots[group.hostCap] += group.slots
 		}
 	}
-	t.typicalSlot = [maxCrowds]float64{}
+	t.typicalSlot = [maxHostCaps]float64{}
 	for _, b := range t.bills {
-		for c := range t.crowds {
+		for c := range t.hostCaps {
 			t.typicalSlot[c] += b.paid[t.Dims+c] / max(slots[c], 1)
 		}
 	}

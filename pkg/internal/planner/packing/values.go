@@ -10,7 +10,7 @@ import (
 // clone returns a relaxation that can be tuned without changing r.
 func (r *relaxation) clone() *relaxation {
 	c := *r
-	c.shares, c.unit, c.slot, c.lots = slices.Clone(r.shares), slices.Clone(r.unit), slices.Clone(r.slot), slices.Clone(r.lots)
+	c.shares, c.unit, c.slot, c.groups = slices.Clone(r.shares), slices.Clone(r.unit), slices.Clone(r.slot), slices.Clone(r.groups)
 	return &c
 }
 
@@ -33,19 +33,19 @@ func (s *search) appraise(prices *relaxation, items []int32, bias []float64) {
 	for _, i := range items {
 		s.worth[i] = s.plainWorth(i)
 		if bias != nil {
-			if c := prices.crowdOf[i]; c >= 0 {
-				s.worth[i] += s.style.crowdBias * prices.slots[i] * prices.typicalSlot[c]
+			if c := prices.hostCapOf[i]; c >= 0 {
+				s.worth[i] += s.style.hostCapBias * prices.slots[i] * prices.typicalSlot[c]
 			}
 			s.worth[i] *= bias[i]
 		}
 	}
 
-	clear(s.promise)
-	for l := range prices.lots {
-		lot := &prices.lots[l]
-		if least := prices.leastCharge(lot, nil); least > 0 {
-			for _, k := range lot.kinds {
-				s.promise[k] = max(s.promise[k], least/prices.charge(k, lot))
+	clear(s.potential)
+	for g := range prices.groups {
+		group := &prices.groups[g]
+		if least := prices.leastCharge(group, nil); least > 0 {
+			for _, k := range group.kinds {
+				s.potential[k] = max(s.potential[k], least/prices.charge(k, group))
 			}
 		}
 	}
@@ -62,10 +62,10 @@ func (s *search) plainWorth(i int32) float64 {
 }
 
 // queue drops the waiting items that have no copy left and orders the rest.
-// Members of a crowd are urgent: every node that goes without one adds a node.
+// Items under a host cap are urgent: every node that goes without one adds a node.
 func (s *search) queue() {
 	s.waiting = slices.DeleteFunc(s.waiting, func(i int32) bool { return s.left[i] == 0 })
-	isUrgent := func(i int32) bool { return s.prices.crowdOf[i] >= 0 }
+	isUrgent := func(i int32) bool { return s.prices.hostCapOf[i] >= 0 }
 	slices.SortFunc(s.waiting, func(a, b int32) int {
 		switch {
 		case isUrgent(a) != isUrgent(b):

@@ -12,13 +12,13 @@ import (
 // oversizeSurcharge outweighs the small edge that a larger node has in price.
 const oversizeSurcharge = 0.05
 
-// family is offers that one launch could name together, for the markets that
+// fallbackSet is offers that one launch could name together, for the item groups that
 // accept them all.
-type family struct {
-	rooms   []packing.Size
-	offers  []*supply.Offer
-	markets bitset.Set
-	// whole holds the family's shapes with all their room, and trimmed the same
+type fallbackSet struct {
+	rooms  []packing.Size
+	offers []*supply.Offer
+	groups bitset.Set
+	// whole holds the set's shapes with all their room, and trimmed the same
 	// with only the room that enough other offers have too.
 	whole, trimmed []shape
 }
@@ -28,8 +28,8 @@ type family struct {
 // is cheapest first.
 func (r *round) keepBreadth(shapes []shape) []shape {
 	var kept []shape
-	var families []*family
-	known, familiesOf := map[string]*family{}, map[*supply.Template][]*family{}
+	var sets []*fallbackSet
+	known, setsOf := map[string]*fallbackSet{}, map[*supply.Template][]*fallbackSet{}
 	all := r.supply.DemandOf(r.classes)
 	for _, s := range shapes {
 		template := s.offer.Template
@@ -37,25 +37,25 @@ func (r *round) keepBreadth(shapes []shape) []shape {
 			kept = append(kept, s)
 			continue
 		}
-		if familiesOf[template] == nil {
+		if setsOf[template] == nil {
 			for _, peers := range r.peerSets(s, all) {
 				name := string(peers.AppendKey(nil))
 				if known[name] == nil {
-					known[name] = r.newFamily(template.NodePool, peers)
-					families = append(families, known[name])
+					known[name] = r.newFallbackSet(template.NodePool, peers)
+					sets = append(sets, known[name])
 				}
-				familiesOf[template] = append(familiesOf[template], known[name])
+				setsOf[template] = append(setsOf[template], known[name])
 			}
 		}
-		for _, f := range familiesOf[template] {
-			s.markets = f.markets
+		for _, f := range setsOf[template] {
+			s.groups = f.groups
 			f.whole = append(f.whole, s)
 			if trimmed, ok := r.trim(s, f, packing.Size{}); ok {
 				f.trimmed = append(f.trimmed, trimmed)
 			}
 		}
 	}
-	for _, f := range families {
+	for _, f := range sets {
 		r.serveOversize(f)
 		kept = append(kept, f.trimmed...)
 	}
@@ -63,14 +63,14 @@ func (r *round) keepBreadth(shapes []shape) []shape {
 	return kept
 }
 
-// peerSets returns, for the markets that use a shape, the distinct sets of
+// peerSets returns, for the item groups that use a shape, the distinct sets of
 // templates whose offers could stand in for it.
 func (r *round) peerSets(s shape, all *supply.Demand) []bitset.Set {
 	alike := setOf(r.targets, func(t *target) bool { return t.template != nil && all.Alike(t.template, s.offer.Template) })
 	var sets []bitset.Set
-	for m := range s.markets.All() {
+	for g := range s.groups.All() {
 		peers := slices.Clone(alike)
-		peers.Intersect(r.markets[m].reach)
+		peers.Intersect(r.groups[g].reach)
 		if !slices.ContainsFunc(sets, func(set bitset.Set) bool { return slices.Equal(set, peers) }) {
 			sets = append(sets, peers)
 		}
@@ -78,8 +78,8 @@ func (r *round) peerSets(s shape, all *supply.Demand) []bitset.Set {
 	return sets
 }
 
-func (r *round) newFamily(pool *supply.NodePool, peers bitset.Set) *family {
-	f := &family{markets: setOf(r.markets, func(m *market) bool { return m.reach.Covers(peers) })}
+func (r *round) newFallbackSet(pool *supply.NodePool, peers bitset.Set) *fallbackSet {
+	f := &fallbackSet{groups: setOf(r.groups, func(g *itemGroup) bool { return g.reach.Covers(peers) })}
 	for _, offer := range pool.Offers {
 		if t := r.targetOf[offer.Template.ID]; t >= 0 && peers.Has(t) && offer.Unavailable == "" {
 			f.offers, f.rooms = append(f.offers, offer), append(f.rooms, r.sizeOf(offer.Room))
@@ -101,7 +101,7 @@ func (r *round) cover(room, want *packing.Size) float64 {
 
 // trim returns the shape with the room that it shares with the offers most like
 // it, out of those that hold need. It fails if minValues cannot be met.
-func (r *round) trim(s shape, f *family, need packing.Size) (shape, bool) {
+func (r *round) trim(s shape, f *fallbackSet, need packing.Size) (shape, bool) {
 	type backup struct {
 		at    int
 		cover float64
@@ -138,9 +138,9 @@ func (r *round) trim(s shape, f *family, need packing.Size) (shape, bool) {
 
 // serveOversize adds shapes for items that fit a whole shape but no trimmed one.
 // Their nodes keep what breadth there is.
-func (r *round) serveOversize(f *family) {
-	for m := range f.markets.All() {
-		for _, it := range r.markets[m].items {
+func (r *round) serveOversize(f *fallbackSet) {
+	for g := range f.groups.All() {
+		for _, it := range r.groups[g].items {
 			need := r.sizeOf(it.need)
 			holds := func(s shape) bool { return r.cover(&s.room, &need) == 1 }
 			if slices.ContainsFunc(f.trimmed, holds) {

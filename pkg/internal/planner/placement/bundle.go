@@ -63,20 +63,20 @@ func (b *bundler) follow(it *item, rule *model.Rule) (joined bool) {
 	}
 
 	hosts := lo.Filter(b.units, func(unit *item, _ int) bool { return unit.adds(rule.Counter) > 0 })
-	mayFound := rule.Self && (rule.Soft || len(hosts) == 0)
+	mayStart := rule.Self && (rule.Soft || len(hosts) == 0)
 	for it.count > 0 {
 		if len(hosts) == 0 {
-			unit := b.complete(&item{members: it.members, count: 1, founder: true})
-			if !mayFound || unit.reach.Empty() {
+			unit := b.complete(&item{members: it.members, count: 1, startsGroup: true})
+			if !mayStart || unit.reach.Empty() {
 				break
 			}
-			b.units, hosts, mayFound = append(b.units, unit), append(hosts, unit), rule.Soft
+			b.units, hosts, mayStart = append(b.units, unit), append(hosts, unit), rule.Soft
 			it.count--
 			continue
 		}
 		host := hosts[0]
 		hosts = hosts[1:]
-		if larger := b.complete(&item{members: append(slices.Clip(host.members), class), count: 1, founder: host.founder}); !larger.reach.Empty() {
+		if larger := b.complete(&item{members: append(slices.Clip(host.members), class), count: 1, startsGroup: host.startsGroup}); !larger.reach.Empty() {
 			*host, hosts = *larger, append(hosts, host)
 			it.count--
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
 )
 
-// line holds the places of one class in one zone. If the first cannot be taken
+// queue holds the places of one class in one zone. If the first cannot be taken
 // for a rule on a wide key, neither can the others, for now.
-type line struct {
+type queue struct {
 	class *model.PodClass
 	nodes []*model.Node
 }
@@ -25,8 +25,8 @@ func (p *placer) commit(r *round, solution packing.Solution) {
 		class *model.PodClass
 		zone  model.Domain
 	}
-	var lines []*line
-	byIdentity := map[identity]*line{}
+	var queues []*queue
+	byIdentity := map[identity]*queue{}
 	for _, bin := range solution.Bins {
 		s := r.shapes[bin.Shape]
 		node := s.target.node
@@ -44,23 +44,23 @@ func (p *placer) commit(r *round, solution packing.Solution) {
 		for _, load := range bin.Loads {
 			for _, class := range r.items[load.Item].members {
 				id := identity{class, node.Domains[model.ZoneKey]}
-				l := byIdentity[id]
-				if l == nil {
-					l = &line{class: class}
-					byIdentity[id], lines = l, append(lines, l)
+				q := byIdentity[id]
+				if q == nil {
+					q = &queue{class: class}
+					byIdentity[id], queues = q, append(queues, q)
 				}
 				for range load.Count {
-					l.nodes = append(l.nodes, node)
+					q.nodes = append(q.nodes, node)
 				}
 			}
 		}
 	}
 	// Pods with a spread go first: those that it counts but that have none themselves can
 	// only get in its way.
-	p.drain(lo.Filter(lines, func(l *line, _ int) bool {
-		return slices.ContainsFunc(l.class.Rules, func(rule model.Rule) bool { return rule.Kind == model.Spread && !rule.Soft })
+	p.bindQueues(lo.Filter(queues, func(q *queue, _ int) bool {
+		return slices.ContainsFunc(q.class.Rules, func(rule model.Rule) bool { return rule.Kind == model.Spread && !rule.Soft })
 	}))
-	whole := p.drain(lines)
+	whole := p.bindQueues(queues)
 	for _, launch := range p.Launches {
 		launch.Node.ExpectPods(0)
 	}
@@ -77,33 +77,33 @@ func (r *round) addressed(bin packing.Bin) (pods int) {
 	return pods
 }
 
-// drain binds pods to the lines' places until no more can be, and reports whether all
+// bindQueues binds pods to the queues' places until no more can be, and reports whether all
 // were taken.
-func (p *placer) drain(lines []*line) bool {
+func (p *placer) bindQueues(queues []*queue) bool {
 	for before := -1; len(p.bound) > before; {
 		before = len(p.bound)
-		lines = slices.DeleteFunc(lines, p.advance)
+		queues = slices.DeleteFunc(queues, p.bindQueue)
 	}
-	return len(lines) == 0
+	return len(queues) == 0
 }
 
-// advance binds pods to the places that accept one now, and reports whether that was all.
-func (p *placer) advance(l *line) bool {
+// bindQueue binds pods to the places that accept one now, and reports whether that was all.
+func (p *placer) bindQueue(q *queue) bool {
 	// The places before skipped were refused, and are kept for the next pass.
-	for skipped := 0; skipped < len(l.nodes); {
-		node := l.nodes[skipped]
-		switch rejection := scheduling.Check(l.class, node); {
-		case !rejection.Rejected() && node.HasAddressFor(l.class):
-			p.bind(l.class, node)
-			l.nodes[skipped] = l.nodes[0]
-			l.nodes = l.nodes[1:]
+	for skipped := 0; skipped < len(q.nodes); {
+		node := q.nodes[skipped]
+		switch rejection := scheduling.Check(q.class, node); {
+		case !rejection.Rejected() && node.HasAddressFor(q.class):
+			p.bind(q.class, node)
+			q.nodes[skipped] = q.nodes[0]
+			q.nodes = q.nodes[1:]
 		case rejection.Rule != nil && rejection.Rule.Key().ID == model.ZoneKey:
 			return false
 		default:
 			skipped++
 		}
 	}
-	return len(l.nodes) == 0
+	return len(q.nodes) == 0
 }
 
 // shrink drops the launches that have no pod, and moves those that got fewer than
@@ -146,44 +146,44 @@ func (p *placer) shrink() {
 func (p *placer) recheck() {
 	for p.unsettled {
 		p.unsettled = false
-		type seat struct {
+		type binding struct {
 			pod  *model.Pod
 			node *model.Node
 		}
-		seats := make([]seat, len(p.bound))
+		bindings := make([]binding, len(p.bound))
 		for i, pod := range slices.Backward(p.bound) {
-			seats[i] = seat{pod, pod.Node}
+			bindings[i] = binding{pod, pod.Node}
 			p.snap.Unbind(pod)
 		}
 		p.bound = p.bound[:0]
 		for before := -1; len(p.bound) > before; {
 			before = len(p.bound)
-			seats = slices.DeleteFunc(seats, func(s seat) bool {
-				if scheduling.Check(s.pod.Class, s.node).Rejected() {
+			bindings = slices.DeleteFunc(bindings, func(b binding) bool {
+				if scheduling.Check(b.pod.Class, b.node).Rejected() {
 					return false
 				}
-				p.snap.Bind(s.pod, s.node)
-				p.bound = append(p.bound, s.pod)
+				p.snap.Bind(b.pod, b.node)
+				p.bound = append(p.bound, b.pod)
 				return true
 			})
 		}
-		if len(seats) == 0 {
+		if len(bindings) == 0 {
 			return
 		}
-		for _, s := range seats {
-			if !slices.Contains(p.classes, s.pod.Class) {
-				p.classes = append(p.classes, s.pod.Class)
+		for _, b := range bindings {
+			if !slices.Contains(p.classes, b.pod.Class) {
+				p.classes = append(p.classes, b.pod.Class)
 			}
-			p.waiting[s.pod.Class] = append(p.waiting[s.pod.Class], s.pod)
+			p.waiting[b.pod.Class] = append(p.waiting[b.pod.Class], b.pod)
 		}
 		p.bindDirectly()
 		p.shrink()
 	}
 }
 
-// deal hands out each class's places again, so that the pods of one owner, which
+// mixOwners hands out each class's places again, so that the pods of one owner, which
 // are neighbours by name, get different nodes and zones where there are any.
-func (p *placer) deal() {
+func (p *placer) mixOwners() {
 	for _, pods := range lo.PartitionBy(p.bound, func(pod *model.Pod) *model.PodClass { return pod.Class }) {
 		if lo.EveryBy(pods, func(pod *model.Pod) bool { return pod.Owner == pods[0].Owner }) {
 			continue

@@ -61,12 +61,12 @@ func (p *placer) accepts(class *model.PodClass, node *model.Node) bool {
 	if at := slices.IndexFunc(p.Launches, func(launch *Launch) bool { return launch.Node == node }); at >= 0 {
 		return p.Launches[at].Takes(p.supply, p.waiting[class][0])
 	}
-	return len(p.Launches) == 0 || !crowds(class, node)
+	return len(p.Launches) == 0 || !breaksHostSpread(class, node)
 }
 
-// crowds reports whether a pod would break a spread over hosts if one were empty.
+// breaksHostSpread reports whether a pod would break a spread over hosts if one were empty.
 // Nodes boot one by one, and each is an empty host while it does.
-func crowds(class *model.PodClass, node *model.Node) bool {
+func breaksHostSpread(class *model.PodClass, node *model.Node) bool {
 	return slices.ContainsFunc(class.Rules, func(rule model.Rule) bool {
 		return spreadsOverHosts(&rule) && rule.Self && rule.Counter.At(node) >= rule.MaxSkew
 	})
@@ -75,8 +75,8 @@ func crowds(class *model.PodClass, node *model.Node) bool {
 // Takes reports whether a launch can take one more pod, which has no node and
 // passes kube-scheduler's filters there.
 func (l *Launch) Takes(supply *supply.Supply, pod *model.Pod) bool {
-	if crowded := crowds(pod.Class, l.Node); crowded || !supply.Strict() {
-		return !crowded
+	if broken := breaksHostSpread(pod.Class, l.Node); broken || !supply.Strict() {
+		return !broken
 	}
 	// More pods could leave it with too few offers that hold them.
 	defer supply.Snapshot.Revert(supply.Snapshot.Fork())

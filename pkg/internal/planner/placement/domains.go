@@ -10,9 +10,9 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 )
 
-// tie is the items whose places depend on each other through one counter on a
+// topology is the items whose places depend on each other through one counter on a
 // key wider than a host.
-type tie struct {
+type topology struct {
 	counter *model.Counter
 	// owners have a rule on the counter, and counted add to it.
 	owners, counted []*item
@@ -20,20 +20,20 @@ type tie struct {
 }
 
 // assignDomains settles the rules on zones and other wide keys, and narrows each
-// item's reach to its favourites. A plain group, whose pods share one rule and
+// item's reach to the targets that it prefers. A plain group, whose pods share one rule and
 // one choice of domains, becomes a quota and leaves the packer free to choose
 // which pod goes where. All other pods are pinned to a domain beforehand.
 func (r *round) assignDomains() {
-	ties, tiesOf := r.findTies()
+	topologies, topologiesOf := r.findTopologies()
 	for _, it := range r.items {
-		if !slices.ContainsFunc(tiesOf[it], func(t *tie) bool { return t.binds(it) }) {
+		if !slices.ContainsFunc(topologiesOf[it], func(t *topology) bool { return t.binds(it) }) {
 			it.reach = r.heaviest(it.reach)
 		}
 	}
 
 	pinned := map[*item]bool{}
-	for _, t := range ties {
-		if !r.addQuota(t, tiesOf) {
+	for _, t := range topologies {
+		if !r.addQuota(t, topologiesOf) {
 			for _, it := range slices.Concat(t.owners, t.counted) {
 				pinned[it] = true
 			}
@@ -41,19 +41,19 @@ func (r *round) assignDomains() {
 	}
 	toPin, free := lo.FilterReject(r.items, func(it *item, _ int) bool { return pinned[it] })
 	for _, it := range free {
-		it.reach = r.favourites(it, it.reach)
+		it.reach = r.preferred(it, it.reach)
 	}
-	r.items = slices.Concat(free, r.pin(toPin, ties, tiesOf))
+	r.items = slices.Concat(free, r.pin(toPin, topologies, topologiesOf))
 }
 
-// binds reports whether the item has a required rule in the tie.
-func (t *tie) binds(it *item) bool {
+// binds reports whether the item has a required rule in the topology.
+func (t *topology) binds(it *item) bool {
 	return slices.ContainsFunc(it.rules, func(rule *model.Rule) bool { return rule.Counter == t.counter && !rule.Soft })
 }
 
-// findTies leaves out mirrored anti-affinity, which its owner's rule already ties.
-func (r *round) findTies() (ties []*tie, tiesOf map[*item][]*tie) {
-	byCounter, tiesOf := map[*model.Counter]*tie{}, map[*item][]*tie{}
+// findTopologies leaves out mirrored anti-affinity, which its owner's rule already covers.
+func (r *round) findTopologies() (topologies []*topology, topologiesOf map[*item][]*topology) {
+	byCounter, topologiesOf := map[*model.Counter]*topology{}, map[*item][]*topology{}
 	for _, it := range r.items {
 		for _, rule := range it.rules {
 			if rule.Mirror || rule.Key().PerNode || !r.pending[rule.Counter] {
@@ -61,12 +61,12 @@ func (r *round) findTies() (ties []*tie, tiesOf map[*item][]*tie) {
 			}
 			t := byCounter[rule.Counter]
 			if t == nil {
-				t = &tie{counter: rule.Counter}
-				byCounter[rule.Counter], ties = t, append(ties, t)
+				t = &topology{counter: rule.Counter}
+				byCounter[rule.Counter], topologies = t, append(topologies, t)
 			}
 			t.rules = append(t.rules, rule)
-			if !slices.Contains(tiesOf[it], t) {
-				t.owners, tiesOf[it] = append(t.owners, it), append(tiesOf[it], t)
+			if !slices.Contains(topologiesOf[it], t) {
+				t.owners, topologiesOf[it] = append(t.owners, it), append(topologiesOf[it], t)
 			}
 		}
 	}
@@ -74,17 +74,17 @@ func (r *round) findTies() (ties []*tie, tiesOf map[*item][]*tie) {
 		for _, counter := range it.counters() {
 			if t := byCounter[counter]; t != nil {
 				t.counted = append(t.counted, it)
-				if !slices.Contains(tiesOf[it], t) {
-					tiesOf[it] = append(tiesOf[it], t)
+				if !slices.Contains(topologiesOf[it], t) {
+					topologiesOf[it] = append(topologiesOf[it], t)
 				}
 			}
 		}
 	}
-	return ties, tiesOf
+	return topologies, topologiesOf
 }
 
-// addQuota gives the tie's items a quota if the tie is plain.
-func (r *round) addQuota(t *tie, tiesOf map[*item][]*tie) bool {
+// addQuota gives the topology's items a quota if the topology is plain.
+func (r *round) addQuota(t *topology, topologiesOf map[*item][]*topology) bool {
 	rule, key := t.rules[0], t.counter.Key
 	alike := func(other *model.Rule) bool {
 		return other.Kind == rule.Kind && other.Soft == rule.Soft && other.MaxSkew == rule.MaxSkew && other.MinDomains == rule.MinDomains
@@ -94,8 +94,8 @@ func (r *round) addQuota(t *tie, tiesOf map[*item][]*tie) bool {
 	}
 	domains, units := r.domainsOf(t.owners[0].reach, key), 0
 	for _, it := range t.owners {
-		if len(tiesOf[it]) > 1 || it.adds(t.counter) != 1 || !slices.Equal(r.domainsOf(it.reach, key), domains) ||
-			!slices.Equal(r.domainsOf(r.favourites(it, it.reach), key), domains) {
+		if len(topologiesOf[it]) > 1 || it.adds(t.counter) != 1 || !slices.Equal(r.domainsOf(it.reach, key), domains) ||
+			!slices.Equal(r.domainsOf(r.preferred(it, it.reach), key), domains) {
 			return false
 		}
 		units += it.count

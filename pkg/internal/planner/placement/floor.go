@@ -43,10 +43,10 @@ func relaxed(from *supply.Supply, pods []*model.Pod, withReserved bool) *round {
 		byClass[pod.Class].count++
 	}
 	r.chooseDims()
-	r.findMarkets()
+	r.findGroups()
 	_, forSale := r.allShapes()
 	r.shapes = r.undominated(forSale, func(*supply.Template) string { return "" }, false)
-	r.state()
+	r.buildProblem()
 	// A shape now stands for others, whose DaemonSets may differ from its own.
 	for s := range r.problem.Shapes {
 		r.problem.Shapes[s].Marks = nil

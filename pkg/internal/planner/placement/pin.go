@@ -18,20 +18,21 @@ type pinner struct {
 	*round
 	// added holds what pinned units add to each counter, and promised what units
 	// that have only one choice are still to add.
-	added, promised map[spot]int32
+	added, promised map[countKey]int32
 	// contested holds the same for all waiting units, each shared among its choices.
-	contested map[spot]int32
+	contested map[countKey]int32
 	// counted holds the counters that a pinned unit adds to.
 	counted map[*model.Counter]bool
 	// domains holds the domains that each spread answers to.
 	domains map[*model.Counter][]model.Domain
 	// followers counts the units that need a counter and can reach a domain.
-	followers map[spot]int
+	followers map[countKey]int
 	// load holds the CPU pinned to each zone, and room what its open nodes have free.
 	load, room map[model.Domain]int64
 }
 
-type spot struct {
+// countKey names what a counter has in one domain.
+type countKey struct {
 	counter *model.Counter
 	domain  model.Domain
 }
@@ -59,12 +60,12 @@ type site struct {
 }
 
 // pin splits items by site. Units that no site will take are left out.
-func (r *round) pin(items []*item, ties []*tie, tiesOf map[*item][]*tie) []*item {
+func (r *round) pin(items []*item, topologies []*topology, topologiesOf map[*item][]*topology) []*item {
 	if len(items) == 0 {
 		return nil
 	}
-	p := r.newPinner(ties)
-	all := lo.Map(items, func(it *item, _ int) *pinning { return p.newPinning(it, tiesOf[it]) })
+	p := r.newPinner(topologies)
+	all := lo.Map(items, func(it *item, _ int) *pinning { return p.newPinning(it, topologiesOf[it]) })
 	// Those with least choice go first.
 	slices.SortStableFunc(all, func(a, b *pinning) int { return len(a.sites) - len(b.sites) })
 
@@ -96,10 +97,10 @@ func (r *round) pin(items []*item, ties []*tie, tiesOf map[*item][]*tie) []*item
 	return pinned
 }
 
-func (r *round) newPinner(ties []*tie) *pinner {
+func (r *round) newPinner(topologies []*topology) *pinner {
 	p := &pinner{
-		round: r, added: map[spot]int32{}, promised: map[spot]int32{}, contested: map[spot]int32{}, counted: map[*model.Counter]bool{},
-		domains: map[*model.Counter][]model.Domain{}, followers: map[spot]int{},
+		round: r, added: map[countKey]int32{}, promised: map[countKey]int32{}, contested: map[countKey]int32{}, counted: map[*model.Counter]bool{},
+		domains: map[*model.Counter][]model.Domain{}, followers: map[countKey]int{},
 		load: map[model.Domain]int64{}, room: map[model.Domain]int64{},
 	}
 	for _, t := range r.targets {
@@ -107,7 +108,7 @@ func (r *round) newPinner(ties []*tie) *pinner {
 			p.room[t.node.Domains[model.ZoneKey]] += t.node.Free[resources.CPU]
 		}
 	}
-	for _, t := range ties {
+	for _, t := range topologies {
 		if t.counter.Scope == nil {
 			continue
 		}
@@ -117,27 +118,27 @@ func (r *round) newPinner(ties []*tie) *pinner {
 		}
 		p.domains[t.counter] = lo.Without(lo.Uniq(domains), model.NoDomain)
 	}
-	p.countFollowers(ties)
+	p.countFollowers(topologies)
 	return p
 }
 
 // countFollowers also counts the followers of followers, so that the head of a
 // chain goes where its tail can.
-func (p *pinner) countFollowers(ties []*tie) {
+func (p *pinner) countFollowers(topologies []*topology) {
 	const longestChain = 4
 	for range longestChain {
-		longer := map[spot]int{}
-		for _, t := range ties {
+		longer := map[countKey]int{}
+		for _, t := range topologies {
 			for _, owner := range t.owners {
 				if !slices.ContainsFunc(owner.rules, func(rule *model.Rule) bool { return rule.Counter == t.counter && rule.Kind == model.Attract }) {
 					continue
 				}
 				for _, domain := range p.domainsOf(owner.reach, t.counter.Key) {
-					at := spot{t.counter, domain}
+					at := countKey{t.counter, domain}
 					longer[at] += owner.count
 					for _, led := range owner.counters() {
 						if led != t.counter && led.Key == t.counter.Key {
-							longer[at] += p.followers[spot{led, domain}]
+							longer[at] += p.followers[countKey{led, domain}]
 						}
 					}
 				}
@@ -147,7 +148,7 @@ func (p *pinner) countFollowers(ties []*tie) {
 	}
 }
 
-func (p *pinner) newPinning(it *item, ties []*tie) *pinning {
+func (p *pinner) newPinning(it *item, topologies []*topology) *pinning {
 	unit := &pinning{item: it, left: it.count}
 	unit.wide = lo.Filter(it.rules, func(rule *model.Rule, _ int) bool { return !rule.Key().PerNode && p.pending[rule.Counter] })
 	unit.counts = slices.DeleteFunc(slices.Clone(it.counters()), func(c *model.Counter) bool { return c.Key.PerNode })
@@ -155,8 +156,8 @@ func (p *pinner) newPinning(it *item, ties []*tie) *pinning {
 	byName := map[string]*site{}
 	for t := range it.reach.All() {
 		var name []byte
-		for _, tie := range ties {
-			name = fmt.Append(name, p.targets[t].domain(tie.counter.Key), tie.counter.Sees(p.targets[t].node), " ")
+		for _, topology := range topologies {
+			name = fmt.Append(name, p.targets[t].domain(topology.counter.Key), topology.counter.Sees(p.targets[t].node), " ")
 		}
 		s := byName[string(name)]
 		if s == nil {
@@ -167,7 +168,7 @@ func (p *pinner) newPinning(it *item, ties []*tie) *pinning {
 	}
 	top := p.topWeight(it.reach)
 	for _, s := range unit.sites {
-		s.reach = p.favourites(it, s.reach)
+		s.reach = p.preferred(it, s.reach)
 		if s.weight = p.topWeight(s.reach); s.weight < 0 {
 			s.weight = top
 		}
@@ -197,33 +198,33 @@ func (p *pinner) expect(unit *pinning, units int32) {
 	}
 }
 
-func (p *pinner) book(counts map[spot]int32, unit *pinning, s *site, units int32) {
+func (p *pinner) book(counts map[countKey]int32, unit *pinning, s *site, units int32) {
 	for _, counter := range unit.counts {
 		if counter.Sees(s.first.node) {
-			counts[s.spot(counter)] += units * unit.adds(counter)
+			counts[s.keyOf(counter)] += units * unit.adds(counter)
 		}
 	}
 }
 
-func (s *site) spot(counter *model.Counter) spot {
-	return spot{counter, s.first.domain(counter.Key)}
+func (s *site) keyOf(counter *model.Counter) countKey {
+	return countKey{counter, s.first.domain(counter.Key)}
 }
 
-func (p *pinner) countAt(at spot) int32 { return at.counter.In(at.domain) + p.added[at] }
+func (p *pinner) countAt(at countKey) int32 { return at.counter.In(at.domain) + p.added[at] }
 
 func (p *pinner) pinOne(unit *pinning, patient bool) bool {
 	var best *site
-	var bestMerit merit
+	var bestScore score
 	for _, s := range unit.sites {
 		ready, possible := p.judge(unit, s)
 		if !ready && (!possible || !patient) {
 			continue
 		}
-		if m := p.meritOf(unit, s, ready); best == nil || m.compare(bestMerit) < 0 {
-			best, bestMerit = s, m
+		if m := p.scoreOf(unit, s, ready); best == nil || m.compare(bestScore) < 0 {
+			best, bestScore = s, m
 		}
 	}
-	if best == nil || bestMerit.waits > 0 {
+	if best == nil || bestScore.waits > 0 {
 		return false
 	}
 	best.taken++
@@ -242,7 +243,7 @@ func (p *pinner) pinOne(unit *pinning, patient bool) bool {
 func (p *pinner) judge(unit *pinning, s *site) (ready, possible bool) {
 	ready = true
 	for _, rule := range unit.wide {
-		at := s.spot(rule.Counter)
+		at := s.keyOf(rule.Counter)
 		if rule.Soft || at.domain == model.NoDomain {
 			continue
 		}
@@ -252,8 +253,8 @@ func (p *pinner) judge(unit *pinning, s *site) (ready, possible bool) {
 				return false, false
 			}
 		case model.Attract:
-			founds := rule.FirstOfGroup() && !slices.ContainsFunc(rule.Siblings, func(c *model.Counter) bool { return p.counted[c] })
-			if s.first.count(rule.Counter)+p.added[at] == 0 && !founds && (rule.Self || unit.adds(rule.Counter) == 0) {
+			starts := rule.FirstOfGroup() && !slices.ContainsFunc(rule.Siblings, func(c *model.Counter) bool { return p.counted[c] })
+			if s.first.count(rule.Counter)+p.added[at] == 0 && !starts && (rule.Self || unit.adds(rule.Counter) == 0) {
 				return false, false
 			}
 		case model.Spread:
@@ -270,7 +271,7 @@ func (p *pinner) least(rule *model.Rule) int32 {
 	}
 	least := int32(math.MaxInt32)
 	for _, domain := range domains {
-		least = min(least, p.countAt(spot{rule.Counter, domain}))
+		least = min(least, p.countAt(countKey{rule.Counter, domain}))
 	}
 	return least
 }

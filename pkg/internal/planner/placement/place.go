@@ -96,7 +96,7 @@ func Pods(ctx context.Context, supply *supply.Supply, request Request, options O
 		p.placeRest(ctx)
 		p.recheck()
 	}
-	p.deal()
+	p.mixOwners()
 	return p.Result
 }
 

@@ -7,14 +7,14 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 )
 
-// state writes the round's items and shapes as its problem. It reorders the items.
-func (r *round) state() {
+// buildProblem writes the round's items and shapes as its problem. It reorders the items.
+func (r *round) buildProblem() {
 	counters := r.hostCounters()
 	r.problem.Dims, r.problem.Counters = len(r.dims), len(counters)
 	r.items = r.items[:0]
-	for m, market := range r.markets {
-		usable := setOf(r.shapes, func(s *shape) bool { return s.markets.Has(m) })
-		for _, it := range market.items {
+	for g, group := range r.groups {
+		usable := setOf(r.shapes, func(s *shape) bool { return s.groups.Has(g) })
+		for _, it := range group.items {
 			r.items = append(r.items, it)
 			r.problem.Items = append(r.problem.Items, packing.Item{
 				Count: it.count, Need: r.sizeOf(it.need), Shapes: usable, Quota: it.quota,

@@ -72,7 +72,7 @@ func (r *round) allows(it *item, rule *model.Rule, t *target) bool {
 	case model.Attract:
 		if rule.Self {
 			// Only a unit that holds its whole group may choose the group's host.
-			return t.count(rule.Counter) > 0 || it.seeds(rule) || mates > 0 && slices.ContainsFunc(it.members, lacks(rule))
+			return t.count(rule.Counter) > 0 || it.mayStart(rule) || mates > 0 && slices.ContainsFunc(it.members, lacks(rule))
 		}
 		return t.count(rule.Counter)+mates > 0
 	default:
@@ -138,9 +138,9 @@ func (r *round) topWeight(targets bitset.Set) int32 {
 	return top
 }
 
-// favourites returns the targets that the item should use, out of those that it
+// preferred returns the targets that the item should use, out of those that it
 // may: pool weight first, then each preference that can be met.
-func (r *round) favourites(it *item, targets bitset.Set) bitset.Set {
+func (r *round) preferred(it *item, targets bitset.Set) bitset.Set {
 	targets = r.heaviest(targets)
 	if r.IgnorePreferences {
 		return targets

@@ -27,8 +27,8 @@ type round struct {
 	// pending holds the counters that waiting pods will add to.
 	pending map[*model.Counter]bool
 
-	items   []*item
-	markets []market
+	items  []*item
+	groups []itemGroup
 	// dims holds the schema's resources that the problem has.
 	dims    []int
 	problem packing.Problem
@@ -64,11 +64,13 @@ type item struct {
 	// pools is the number of pools that could launch for the item, whatever their
 	// weight, or anyPool if one of them has no limit.
 	pools int
-	// founder is set for a unit that may start a group that must share one host.
-	founder bool
+	// startsGroup is set for a unit that may start a group that must share one host.
+	startsGroup bool
 }
 
-func (it *item) seeds(rule *model.Rule) bool { return it.founder && (rule.Soft || rule.FirstOfGroup()) }
+func (it *item) mayStart(rule *model.Rule) bool {
+	return it.startsGroup && (rule.Soft || rule.FirstOfGroup())
+}
 
 func (p *placer) newRound(relaxed bool) *round {
 	r := &round{placer: p, relaxed: relaxed, pending: map[*model.Counter]bool{}}

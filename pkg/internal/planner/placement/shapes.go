@@ -20,8 +20,8 @@ type shape struct {
 	// offer is nil for an open node.
 	offer *supply.Offer
 	room  packing.Size
-	// markets holds the markets that may use the shape.
-	markets bitset.Set
+	// groups holds the item groups that may use the shape.
+	groups bitset.Set
 	// surcharge keeps the packer from a shape that is there for a few items only.
 	surcharge float64
 	// trimmed is set if room was lowered to keep other offers possible.
@@ -31,58 +31,58 @@ type shape struct {
 	slot bool
 }
 
-// market is the items that have one reach.
-type market struct {
+// itemGroup is the items that have one reach.
+type itemGroup struct {
 	reach bitset.Set
 	items []*item
 }
 
-func (r *round) findMarkets() {
+func (r *round) findGroups() {
 	var key []byte
 	for _, items := range lo.PartitionBy(r.items, func(it *item) string {
 		key = it.reach.AppendKey(key[:0])
 		return string(key)
 	}) {
-		r.markets = append(r.markets, market{items[0].reach, items})
+		r.groups = append(r.groups, itemGroup{items[0].reach, items})
 	}
 }
 
-// allShapes returns a shape for each open node and offer that some market reaches.
+// allShapes returns a shape for each open node and offer that some group reaches.
 // Offers come cheapest first.
 func (r *round) allShapes() (open, forSale []shape) {
-	users := lo.Times(len(r.targets), func(int) bitset.Set { return bitset.New(len(r.markets)) })
-	for m, market := range r.markets {
-		for t := range market.reach.All() {
-			users[t].Add(m)
+	users := lo.Times(len(r.targets), func(int) bitset.Set { return bitset.New(len(r.groups)) })
+	for g, group := range r.groups {
+		for t := range group.reach.All() {
+			users[t].Add(g)
 		}
 	}
 	for t := range r.targets {
 		if target := &r.targets[t]; target.template == nil && !users[t].Empty() {
-			open = append(open, shape{target: target, room: r.sizeOf(target.rooms[0]), markets: users[t]})
+			open = append(open, shape{target: target, room: r.sizeOf(target.rooms[0]), groups: users[t]})
 		}
 	}
 	forSale = make([]shape, 0, len(r.offers))
 	for _, offer := range r.offers {
 		if t := r.targetOf[offer.Template.ID]; !users[t].Empty() {
-			forSale = append(forSale, shape{target: &r.targets[t], offer: offer, room: r.sizeOf(offer.Room), markets: users[t]})
+			forSale = append(forSale, shape{target: &r.targets[t], offer: offer, room: r.sizeOf(offer.Room), groups: users[t]})
 		}
 	}
 	return open, forSale
 }
 
-// undominated drops each shape for which another in its group costs no more,
-// holds as much and serves the same markets. Shapes must be cheapest first.
-func (r *round) undominated(shapes []shape, group func(*supply.Template) string, withLimits bool) []shape {
-	// kept holds the positions of each group's best shapes so far.
-	kept, groupOf := map[string]*[]int{}, make([]*[]int, len(r.supply.Templates))
+// undominated drops each shape for which another in its partition costs no more,
+// holds as much and serves the same groups. Shapes must be cheapest first.
+func (r *round) undominated(shapes []shape, partition func(*supply.Template) string, withLimits bool) []shape {
+	// kept holds the positions of each partition's best shapes so far.
+	kept, keptOf := map[string]*[]int{}, make([]*[]int, len(r.supply.Templates))
 	for s := range shapes {
 		candidate, template := &shapes[s], shapes[s].offer.Template
-		if groupOf[template.ID] == nil {
-			name := group(template)
+		if keptOf[template.ID] == nil {
+			name := partition(template)
 			kept[name] = cmp.Or(kept[name], new([]int))
-			groupOf[template.ID] = kept[name]
+			keptOf[template.ID] = kept[name]
 		}
-		best := groupOf[template.ID]
+		best := keptOf[template.ID]
 		if _, _, beaten := lo.FindLastIndexOf(*best, func(k int) bool { return r.dominates(&shapes[k], candidate, withLimits) }); !beaten {
 			*best = append(slices.DeleteFunc(*best, func(k int) bool {
 				return shapes[k].offer.Price == candidate.offer.Price && r.dominates(candidate, &shapes[k], withLimits)
@@ -100,7 +100,7 @@ func (r *round) dominates(a, b *shape, withLimits bool) bool {
 			return false
 		}
 	}
-	if a.surcharge > b.surcharge || !a.markets.Covers(b.markets) {
+	if a.surcharge > b.surcharge || !a.groups.Covers(b.groups) {
 		return false
 	}
 	pool := a.offer.Template.NodePool
@@ -129,8 +129,8 @@ func (r *round) siteName(template *supply.Template) string {
 // slots returns a reserved shape once for each node that it could become.
 func (r *round) slots(s shape) []shape {
 	units := 0
-	for m := range s.markets.All() {
-		units += lo.SumBy(r.markets[m].items, func(it *item) int { return it.count })
+	for g := range s.groups.All() {
+		units += lo.SumBy(r.groups[g].items, func(it *item) int { return it.count })
 	}
 	s.slot = true
 	return slices.Repeat([]shape{s}, min(units, s.offer.Template.Reservation.Left()))

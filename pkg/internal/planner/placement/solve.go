@@ -16,9 +16,9 @@ func (r *round) solve(ctx context.Context) packing.Solution {
 	if len(r.items) == 0 {
 		return packing.Solution{}
 	}
-	r.findMarkets()
+	r.findGroups()
 	r.shapes = r.findShapes()
-	r.state()
+	r.buildProblem()
 	if whole := packing.Solve(ctx, &r.problem, r.Effort); !whole.Limited {
 		return whole
 	}

@@ -17,7 +17,7 @@ import (
 // better place, and their successors go wherever kube-scheduler likes.
 func (p *planner) cleanUp(ctx context.Context, rule *descheduler.Rule) {
 	nodes := lo.KeyBy(p.sources, func(node *model.Node) string { return node.Name })
-	pods := residents(p.sources...)
+	pods := runningPods(p.sources...)
 	// The snapshot leaves out the finished pods, so these have no class.
 	for _, pod := range slices.Concat(p.Cluster.Pods, p.Cluster.Finished) {
 		if kube.Finished(pod) && pod.DeletionTimestamp == nil && nodes[pod.Spec.NodeName] != nil {
@@ -30,22 +30,22 @@ func (p *planner) cleanUp(ctx context.Context, rule *descheduler.Rule) {
 			reasons[pod] = why
 		}
 	}
-	var homeless []*Move
+	var unplaced []*Move
 	for _, pod := range inOrder(rule, lo.Keys(reasons)) {
 		m := &Move{Rule: rule, Pod: pod, From: nodes[pod.Object.Spec.NodeName], Why: reasons[pod]}
 		if ctx.Err() != nil || !p.admits(rule, pod, m.From) || !p.fitsElsewhere(rule, pod) {
 			continue
 		}
 		if !pod.Daemon && !kube.Finished(pod.Object) && !p.restart(m) {
-			homeless = append(homeless, m)
+			unplaced = append(unplaced, m)
 		}
 		p.commit(m)
 	}
 	// A controller leaves the launches to provisioning, as such an eviction waits for nothing.
 	if p.Live == nil {
-		p.Launches = append(p.Launches, p.launchFor(ctx, lo.Map(homeless, func(m *Move, _ int) *model.Pod { return m.Pod }))...)
+		p.Launches = append(p.Launches, p.launchFor(ctx, lo.Map(unplaced, func(m *Move, _ int) *model.Pod { return m.Pod }))...)
 	}
-	for _, m := range homeless {
+	for _, m := range unplaced {
 		m.Stranded = m.Pod.Node == nil
 	}
 }

@@ -96,25 +96,25 @@ type Result struct {
 	Launches []*placement.Launch
 	Warnings []string
 
-	// tied holds the moved pods whose place depends on other pods and nodes.
-	tied []*model.Pod
+	// dependent holds the moved pods whose place depends on other pods and nodes.
+	dependent []*model.Pod
 }
 
 // Holds reports whether kube-scheduler would still accept each move. A later move,
 // or a node in a new zone, can break a spread or an affinity that held.
 func (r *Result) Holds(snap *model.Snapshot) bool {
-	return !slices.ContainsFunc(r.tied, func(pod *model.Pod) bool {
+	return !slices.ContainsFunc(r.dependent, func(pod *model.Pod) bool {
 		node := pod.Node
 		if node == nil {
 			return false
 		}
 		defer snap.Revert(snap.Fork())
 		snap.Unbind(pod)
-		return slices.ContainsFunc(pod.Class.Rules, func(rule model.Rule) bool { return ties(rule) && !scheduling.Holds(&rule, node) })
+		return slices.ContainsFunc(pod.Class.Rules, func(rule model.Rule) bool { return dependsOnOthers(rule) && !scheduling.Holds(&rule, node) })
 	})
 }
 
-func ties(rule model.Rule) bool { return !rule.Soft && rule.Kind != model.Repel }
+func dependsOnOthers(rule model.Rule) bool { return !rule.Soft && rule.Kind != model.Repel }
 
 type planner struct {
 	Options
@@ -129,8 +129,8 @@ type planner struct {
 	sources []*model.Node
 	// work is what this rule's turn has done.
 	work int
-	// hopeless holds the relocations that found no place in this rule's turn.
-	hopeless map[attempt]bool
+	// failed holds the relocations that found no place in this rule's turn.
+	failed map[attempt]bool
 }
 
 // Run plans one pass of the policy, which must be set, on the round's snapshot and ledger.
@@ -153,7 +153,7 @@ func Run(ctx context.Context, round Round, options Options) Result {
 }
 
 func (p *planner) apply(ctx context.Context, rule *descheduler.Rule) {
-	p.hopeless, p.work = map[attempt]bool{}, 0
+	p.failed, p.work = map[attempt]bool{}, 0
 	earlier := len(p.Launches)
 	switch rule.Strategy {
 	case descheduler.NodeTaints, descheduler.PodAntiAffinity:
@@ -178,11 +178,11 @@ func (p *planner) apply(ctx context.Context, rule *descheduler.Rule) {
 	}
 }
 
-// residents returns the pods that run on nodes and have not been moved.
-func residents(nodes ...*model.Node) (pods []*model.Pod) {
+// runningPods returns the pods that run on nodes and have not been moved.
+func runningPods(nodes ...*model.Node) (pods []*model.Pod) {
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
-			if resident(pod) {
+			if unmoved(pod) {
 				pods = append(pods, pod)
 			}
 		}
@@ -190,7 +190,7 @@ func residents(nodes ...*model.Node) (pods []*model.Pod) {
 	return pods
 }
 
-func resident(pod *model.Pod) bool {
+func unmoved(pod *model.Pod) bool {
 	return pod.Node != nil && pod.Object != nil && pod.Object.DeletionTimestamp == nil && pod.Node.Object != nil && pod.Object.Spec.NodeName == pod.Node.Name
 }
 

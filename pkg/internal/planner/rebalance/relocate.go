@@ -24,8 +24,8 @@ import (
 const (
 	// maxAvoided is the most nodes that are closed for one pod.
 	maxAvoided = 25
-	// maxSites bounds the destinations that are judged in full for one pod.
-	maxSites = 100
+	// maxDestinations bounds the destinations that are judged in full for one pod.
+	maxDestinations = 100
 	// maxRivals bounds the nodes that a destination is compared with. A successor has
 	// next to no chance of going to one that kube-scheduler ranks lower.
 	maxRivals = 100
@@ -36,7 +36,7 @@ const (
 	repackEffort packing.Effort = 0.3
 )
 
-var closing = corev1.Taint{Key: stowage.RebalancingTaintKey, Effect: corev1.TaintEffectNoSchedule}
+var rebalancingTaint = corev1.Taint{Key: stowage.RebalancingTaintKey, Effect: corev1.TaintEffectNoSchedule}
 
 // relocation is a wish to move one pod.
 type relocation struct {
@@ -61,10 +61,10 @@ type attempt struct {
 type search struct {
 	*planner
 	relocation
-	from   *model.Node
-	before *quality.Baseline
-	sites  int
-	avoid  []*model.Node
+	from         *model.Node
+	before       *quality.Baseline
+	destinations int
+	avoid        []*model.Node
 	// ranked holds the open nodes that accept the pod, once one of them would help.
 	ranked []scheduling.Choice
 	// judged holds, by rival, whether a move there would be harmless.
@@ -74,7 +74,7 @@ type search struct {
 // relocate moves a pod if that is allowed and it has a better place.
 func (p *planner) relocate(ctx context.Context, e relocation) bool {
 	key := attempt{e.pod.Class, e.pod.Node, e.pod.Owner, e.why}
-	if p.hopeless[key] || p.work >= maxWork || ctx.Err() != nil || !p.admitsMove(e.rule, e.pod, e.rank) {
+	if p.failed[key] || p.work >= maxWork || ctx.Err() != nil || !p.admitsMove(e.rule, e.pod, e.rank) {
 		return false
 	}
 	p.work += relocationWork + len(p.Open)
@@ -84,12 +84,12 @@ func (p *planner) relocate(ctx context.Context, e relocation) bool {
 	// A move that would spoil an earlier one waits for the next round.
 	if !s.place() || !p.Holds(p.snap) {
 		p.snap.Revert(fork)
-		p.Launches, p.hopeless[key] = launches, true
+		p.Launches, p.failed[key] = launches, true
 		return false
 	}
-	p.work += weighWork * len(p.tied)
-	if slices.ContainsFunc(e.pod.Class.Rules, ties) {
-		p.tied = append(p.tied, e.pod)
+	p.work += weighWork * len(p.dependent)
+	if slices.ContainsFunc(e.pod.Class.Rules, dependsOnOthers) {
+		p.dependent = append(p.dependent, e.pod)
 	}
 	p.commit(&Move{Rule: e.rule, Pod: e.pod, From: s.from, Why: e.why, Avoid: s.avoid})
 	return true
@@ -114,7 +114,7 @@ func (s *search) place() bool {
 		s.ranked = s.ranking(s.Open)
 	}
 	closed, open := lo.FilterReject(lo.Map(s.ranked, func(choice scheduling.Choice, _ int) *model.Node { return choice.Node }),
-		func(node *model.Node, _ int) bool { return kube.HasTaint(node.Object.Spec.Taints, closing) })
+		func(node *model.Node, _ int) bool { return kube.HasTaint(node.Object.Spec.Taints, rebalancingTaint) })
 	nodesByGain := lo.GroupBy(slices.Concat(open, closed, s.Held, placement.Nodes(s.Launches)), s.gainAt)
 	templatesByGain := map[float64][]*supply.Template{}
 	if s.mayLaunch {
@@ -171,10 +171,10 @@ func (s *search) launch(templates []*supply.Template) bool {
 
 // settle binds the pod to node if that does no harm, and the successor can be sent there.
 func (s *search) settle(node *model.Node) bool {
-	if s.sites >= maxSites || scheduling.Check(s.pod.Class, node).Rejected() || !node.HasAddressFor(s.pod.Class) || s.stillRepels(node) {
+	if s.destinations >= maxDestinations || scheduling.Check(s.pod.Class, node).Rejected() || !node.HasAddressFor(s.pod.Class) || s.stillRepels(node) {
 		return false
 	}
-	if s.sites++; !s.harmless(node) || !s.steer(node) {
+	if s.destinations++; !s.harmless(node) || !s.steer(node) {
 		return false
 	}
 	s.snap.Bind(s.pod, node)
@@ -214,7 +214,7 @@ func (s *search) steer(target *model.Node) bool {
 		return choice.Node != target && (at < maxRivals || choice.Node == s.from)
 	})
 	most := maxAvoided
-	if kube.Tolerates(&s.pod.Object.Spec, closing) {
+	if kube.Tolerates(&s.pod.Object.Spec, rebalancingTaint) {
 		most = 0
 	}
 	gain := s.gainAt(target)

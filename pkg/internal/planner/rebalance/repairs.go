@@ -16,7 +16,7 @@ import (
 // repairFaults moves the pods that a taint, their node affinity or their
 // anti-affinity no longer allows where they are.
 func (p *planner) repairFaults(ctx context.Context, rule *descheduler.Rule) {
-	faulty := lo.Filter(residents(p.sources...), func(pod *model.Pod, _ int) bool { return p.Judge.Fault(rule, pod, pod.Node) != "" })
+	faulty := lo.Filter(runningPods(p.sources...), func(pod *model.Pod, _ int) bool { return p.Judge.Fault(rule, pod, pod.Node) != "" })
 	for _, pod := range inOrder(rule, faulty) {
 		// An earlier move may have been repair enough.
 		why := p.Judge.Fault(rule, pod, pod.Node)
@@ -38,7 +38,7 @@ func (p *planner) followPreferences(ctx context.Context, rule *descheduler.Rule)
 	if !rule.PreferredAffinity || p.Judge.IgnorePreferences {
 		return
 	}
-	unmet := lo.Filter(residents(p.sources...), func(pod *model.Pod, _ int) bool {
+	unmet := lo.Filter(runningPods(p.sources...), func(pod *model.Pod, _ int) bool {
 		met, all := pod.Class.Filter.PreferredWeight(pod.Node)
 		return met < all
 	})
@@ -64,7 +64,7 @@ func (p *planner) separateDuplicates(ctx context.Context, rule *descheduler.Rule
 			continue
 		}
 		counts, share := group.Tally()
-		crowded := func(pod *model.Pod, _ int) bool { return resident(pod) && counts[pod.Node] > share }
+		crowded := func(pod *model.Pod, _ int) bool { return unmoved(pod) && counts[pod.Node] > share }
 		if share == 0 {
 			continue
 		}
@@ -77,7 +77,7 @@ func (p *planner) separateDuplicates(ctx context.Context, rule *descheduler.Rule
 				rule: rule, pod: pod, rank: quality.Preferences,
 				why: fmt.Sprintf("the node runs %d pods of %s, and its share is %d", counts[from], pod.Owner, share),
 				gain: func(node *model.Node) float64 {
-					return lo.Ternary[float64](counts[node] < share && p.Judge.Selected(node) && !dispensable(node), 1, 0)
+					return lo.Ternary[float64](counts[node] < share && p.Judge.Selected(node) && !aboutToGo(node), 1, 0)
 				},
 			}) {
 				counts[from]--

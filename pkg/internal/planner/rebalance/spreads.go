@@ -26,10 +26,10 @@ func (p *planner) repairSpreads(ctx context.Context, rule *descheduler.Rule) {
 		}
 		owners := lo.Filter(spread.Owners, func(pod *model.Pod, _ int) bool {
 			own := constraintOf(pod, spread)
-			return resident(pod) && lo.HasKey(sources, pod.Node) && spread.Sees(pod.Node) && own.Self && quality.Repairs(rule, pod, own)
+			return unmoved(pod) && lo.HasKey(sources, pod.Node) && spread.Sees(pod.Node) && own.Self && quality.Repairs(rule, pod, own)
 		})
 		p.level(ctx, rule, spread, inOrder(rule, lo.Uniq(owners)))
-		if warning := bystanders(p.snap, spread); warning != "" && !slices.Contains(p.Warnings, warning) {
+		if warning := unconstrainedWarning(p.snap, spread); warning != "" && !slices.Contains(p.Warnings, warning) {
 			p.Warnings = append(p.Warnings, warning)
 		}
 	}
@@ -71,9 +71,9 @@ func (p *planner) level(ctx context.Context, rule *descheduler.Rule, spread *qua
 	}
 }
 
-// bystanders returns a warning if a spread stays broken while its fullest domain
+// unconstrainedWarning returns a warning if a spread stays broken while its fullest domain
 // holds pods that only match its selector.
-func bystanders(snap *model.Snapshot, spread *quality.Spread) string {
+func unconstrainedWarning(snap *model.Snapshot, spread *quality.Spread) string {
 	if !spread.Broken() {
 		return ""
 	}
@@ -82,7 +82,7 @@ func bystanders(snap *model.Snapshot, spread *quality.Spread) string {
 		if !spread.Sees(node) || spread.At(node) < most {
 			continue
 		}
-		for _, pod := range residents(node) {
+		for _, pod := range runningPods(node) {
 			if pod.Class.CountedBy(spread.Counter) && !lo.HasKey(owners, pod) {
 				return message.Newf("%s skews the spread of pod %s over %s but has no such constraint, so it is not moved",
 					lo.CoalesceOrEmpty(pod.Owner, "Pod "+pod.Name), spread.Owners[0].Name, spread.Key.Label).Fixf("narrow the labelSelector, or give it the constraint").String()

@@ -23,8 +23,8 @@ func consolidatesUnderused(node *model.Node) bool {
 	return consolidates(node) && node.Pool.Object.Spec.Disruption.ConsolidationPolicy != karpv1.ConsolidationPolicyWhenEmpty
 }
 
-// dispensable reports whether consolidation is about to remove a node as empty.
-func dispensable(node *model.Node) bool {
+// aboutToGo reports whether consolidation is about to remove a node as empty.
+func aboutToGo(node *model.Node) bool {
 	return consolidates(node) && lo.EveryBy(node.Pods, func(pod *model.Pod) bool { return pod.Daemon })
 }
 
@@ -71,18 +71,18 @@ func (p *planner) withinTargets() func(*model.Pod, *model.Node) bool {
 // relieveNodes moves pods from the overused nodes, busiest first, to underused ones.
 func (p *planner) relieveNodes(ctx context.Context, rule *descheduler.Rule) {
 	m, under := p.underused(rule)
-	takers, within := lo.Keyify(lo.Reject(under, func(node *model.Node, _ int) bool { return dispensable(node) })), p.withinTargets()
-	if len(takers) == 0 {
+	receivers, within := lo.Keyify(lo.Reject(under, func(node *model.Node, _ int) bool { return aboutToGo(node) })), p.withinTargets()
+	if len(receivers) == 0 {
 		return
 	}
 	over := lo.Filter(m.nodes, func(node *model.Node, _ int) bool { return m.excess(node) != "" })
 	for _, node := range slices.Backward(m.emptiestFirst(over)) {
 		left := lo.FromPtrOr(rule.Utilization.MaxPerNode, len(node.Pods))
-		for _, pod := range inOrder(rule, residents(node)) {
+		for _, pod := range inOrder(rule, runningPods(node)) {
 			if left > 0 && m.relieves(pod, node) && p.relocate(ctx, relocation{
 				rule: rule, pod: pod, rank: quality.Economy, why: fmt.Sprintf("the node is above its target for %s", m.excess(node)),
 				gain: func(to *model.Node) float64 {
-					return lo.Ternary[float64](lo.HasKey(takers, to) && m.holds(pod, to) && within(pod, to), 1, 0)
+					return lo.Ternary[float64](lo.HasKey(receivers, to) && m.holds(pod, to) && within(pod, to), 1, 0)
 				},
 			}) {
 				left--
@@ -95,22 +95,22 @@ func (p *planner) relieveNodes(ctx context.Context, rule *descheduler.Rule) {
 // emptyNodes moves the pods of underused nodes, emptiest first, to the others.
 func (p *planner) emptyNodes(ctx context.Context, rule *descheduler.Rule) {
 	m, under := p.underused(rule)
-	takers, within := lo.Intersect(lo.Without(m.nodes, under...), p.Open), p.withinTargets()
-	slices.SortFunc(takers, func(a, b *model.Node) int { return cmp.Compare(a.Name, b.Name) })
-	taking := lo.Keyify(takers)
+	receivers, within := lo.Intersect(lo.Without(m.nodes, under...), p.Open), p.withinTargets()
+	slices.SortFunc(receivers, func(a, b *model.Node) int { return cmp.Compare(a.Name, b.Name) })
+	receiving := lo.Keyify(receivers)
 	for _, node := range m.emptiestFirst(under) {
-		pods := lo.Filter(inOrder(rule, residents(node)), func(pod *model.Pod, _ int) bool {
+		pods := lo.Filter(inOrder(rule, runningPods(node)), func(pod *model.Pod, _ int) bool {
 			return !pod.Daemon && (!rule.Utilization.OnlyThresholding || m.requests(pod))
 		})
 		// Moving only some of its pods would free nothing.
-		if ctx.Err() != nil || !p.allFit(rule, pods, takers, within) {
+		if ctx.Err() != nil || !p.allFit(rule, pods, receivers, within) {
 			continue
 		}
 		for _, pod := range pods {
 			if !p.relocate(ctx, relocation{
 				rule: rule, pod: pod, rank: quality.Economy, why: "the node is underused, and can be emptied",
 				gain: func(to *model.Node) float64 {
-					return lo.Ternary[float64](lo.HasKey(taking, to) && within(pod, to), 1, 0)
+					return lo.Ternary[float64](lo.HasKey(receiving, to) && within(pod, to), 1, 0)
 				},
 			}) {
 				break

@@ -15,16 +15,16 @@ import (
 // large node is not emptied for what would justify emptying a small one.
 const leastPart = 0.04
 
-// hastyPart is the part of its nodes' price for which a move launches a node even
+// largePart is the part of its nodes' price for which a move launches a node even
 // while their pool is shrinking.
-const hastyPart = 0.5
+const largePart = 0.5
 
 // podsPerSaving is the number of pods that the minimum saving pays for.
 const podsPerSaving = 5
 
-// balancedBar is the least that a Balanced pool asks for: the part of its price
+// balancedMinimum is the least that a Balanced pool asks for: the part of its price
 // that a move saves, over the part of its pods that the move disturbs.
-const balancedBar = 0.5
+const balancedMinimum = 0.5
 
 type poolTotal struct{ price, weight float64 }
 
@@ -51,7 +51,7 @@ func (c *consolidator) judgeSaving(m *move) *budget.Hold {
 		if source.Pool.Object.Spec.Disruption.ConsolidationPolicy != karpv1.ConsolidationPolicyBalanced {
 			continue
 		}
-		if saved, disturbed := m.saving/total.price, m.weight()/total.weight; saved < balancedBar*disturbed {
+		if saved, disturbed := m.saving/total.price, m.weight()/total.weight; saved < balancedMinimum*disturbed {
 			return budget.Holdf(plan.HoldNoSaving, "Moving the node's pods would save %.1f%% of the cost of NodePool %q but disturb %.1f%% of it, too much for the Balanced policy",
 				100*saved, source.Pool.Name, 100*disturbed)
 		}
@@ -61,7 +61,7 @@ func (c *consolidator) judgeSaving(m *move) *budget.Hold {
 	}
 	// While nodes are still being deleted, room is in flux, and a node that is bought
 	// for a modest saving is likely to be removed again.
-	if m.saving < hastyPart*m.price() && slices.ContainsFunc(m.sources, func(source *candidate) bool { return c.shrinking[source.Pool] }) {
+	if m.saving < largePart*m.price() && slices.ContainsFunc(m.sources, func(source *candidate) bool { return c.shrinking[source.Pool] }) {
 		return budget.Holdf(plan.HoldBusy, "A cheaper node could replace this one").Fixf("that waits until the pool has shed the nodes that need no replacement")
 	}
 	m.extra = (m.saving - least) / float64(len(m.launches))

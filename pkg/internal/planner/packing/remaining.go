@@ -2,8 +2,8 @@ package packing
 
 import "slices"
 
-// ledger is what a set of bins leaves: items, quota and budget.
-type ledger struct {
+// remaining is what a set of bins leaves: items, quota and budget.
+type remaining struct {
 	*model
 	left    []int32
 	levels  []level
@@ -20,35 +20,35 @@ type level struct {
 	left int32
 }
 
-func newLedger(m *model) ledger {
-	l := ledger{
+func newRemaining(m *model) remaining {
+	r := remaining{
 		model: m, left: make([]int32, len(m.Items)), levels: make([]level, len(m.Quotas)),
 		budgets: slices.Clone(m.Budgets), spend: make([]float64, m.zones),
 	}
 	for q := range m.Quotas {
-		l.levels[q] = level{Quota: &m.Quotas[q], counts: slices.Clone(m.Quotas[q].Counts)}
+		r.levels[q] = level{Quota: &m.Quotas[q], counts: slices.Clone(m.Quotas[q].Counts)}
 	}
 	for i := range m.Items {
 		if !m.fitting[i].Empty() {
-			l.release(int32(i), int32(m.Items[i].Count))
+			r.release(int32(i), int32(m.Items[i].Count))
 		}
 	}
-	return l
+	return r
 }
 
 // release changes the number of an item's copies that wait for a bin.
-func (l *ledger) release(item, count int32) {
-	l.left[item] += count
-	if q := l.Items[item].Quota; q != NoQuota {
-		l.levels[q].left += count
+func (r *remaining) release(item, count int32) {
+	r.left[item] += count
+	if q := r.Items[item].Quota; q != NoQuota {
+		r.levels[q].left += count
 	}
 }
 
 // move puts count copies of an item on a shape, or takes them off if negative.
-func (l *ledger) move(item int32, shape *Shape, count int32) {
-	l.release(item, -count)
-	if q := l.Items[item].Quota; q != NoQuota {
-		level := &l.levels[q]
+func (r *remaining) move(item int32, shape *Shape, count int32) {
+	r.release(item, -count)
+	if q := r.Items[item].Quota; q != NoQuota {
+		level := &r.levels[q]
 		if at := slices.Index(level.Domains, shape.Domains[level.Key]); at >= 0 {
 			level.counts[at] += count
 		}
@@ -56,27 +56,27 @@ func (l *ledger) move(item int32, shape *Shape, count int32) {
 }
 
 // book adds bins if sign is 1, and removes them if sign is -1.
-func (l *ledger) book(sign int32, bins ...Bin) {
+func (r *remaining) book(sign int32, bins ...Bin) {
 	for _, bin := range bins {
-		shape := &l.Shapes[bin.Shape]
+		shape := &r.Shapes[bin.Shape]
 		for _, load := range bin.Loads {
-			l.move(load.Item, shape, sign*load.Count)
+			r.move(load.Item, shape, sign*load.Count)
 		}
 		for _, charge := range shape.Charges {
-			l.budgets[charge.Budget] -= int64(sign) * charge.Amount
+			r.budgets[charge.Budget] -= int64(sign) * charge.Amount
 		}
-		l.spend[shape.Zone] += float64(sign) * shape.Price
+		r.spend[shape.Zone] += float64(sign) * shape.Price
 	}
 }
 
-func (l *ledger) affords(shape *Shape) bool {
-	return !slices.ContainsFunc(shape.Charges, func(charge Charge) bool { return charge.Amount > l.budgets[charge.Budget] })
+func (r *remaining) affords(shape *Shape) bool {
+	return !slices.ContainsFunc(shape.Charges, func(charge Charge) bool { return charge.Amount > r.budgets[charge.Budget] })
 }
 
 // quotaAllows reports whether one more copy of an item may go on shape.
-func (l *ledger) quotaAllows(item int32, shape *Shape) bool {
-	q := l.Items[item].Quota
-	return q == NoQuota || l.levels[q].allows(shape.Domains[l.levels[q].Key])
+func (r *remaining) quotaAllows(item int32, shape *Shape) bool {
+	q := r.Items[item].Quota
+	return q == NoQuota || r.levels[q].allows(shape.Domains[r.levels[q].Key])
 }
 
 // allows reports whether, with one more item in domain, the items that are left
