@@ -16,6 +16,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -78,12 +79,15 @@ var _ = DescribeTable("the records that a plan rewrites",
 )
 
 var _ = It("keeps the node and the fix in a stalled claim's message, however long the names", func() {
-	claim := &karpv1.NodeClaim{Status: karpv1.NodeClaimStatus{NodeName: strings.Repeat("n", 253), Conditions: []metav1.Condition{
-		{Type: karpv1.ConditionRegistered, Status: metav1.ConditionTrue},
-		{Type: karpv1.ConditionInitialized, Status: metav1.ConditionUnknown, Message: "no " + strings.Repeat("r", 300) + "; repair it"},
+	taint := corev1.Taint{Key: strings.Repeat("r", 300), Effect: corev1.TaintEffectNoSchedule}
+	node := plantest.Node(strings.Repeat("n", 253), nil, "m5.large", plantest.A, func(node *corev1.Node) { node.Spec.Taints = []corev1.Taint{taint} })
+	claim := &karpv1.NodeClaim{Spec: karpv1.NodeClaimSpec{StartupTaints: node.Spec.Taints}, Status: karpv1.NodeClaimStatus{NodeName: node.Name, Conditions: []metav1.Condition{
+		{Type: karpv1.ConditionRegistered, Status: metav1.ConditionTrue}, {Type: karpv1.ConditionInitialized, Status: metav1.ConditionUnknown},
 	}}}
-	Expect(stallMessage(claim, claim.CreationTimestamp.Add(stallAge-1))).To(BeEmpty())
-	Expect(stallMessage(claim, claim.CreationTimestamp.Add(stallAge))).To(And(HaveLen(256), MatchRegexp(`node n+\.\.\., .*: no r+\.\.\.; repair it$`)))
+	overdue := claim.CreationTimestamp.Add(stallAge)
+	Expect(stallMessage(claim, node, overdue.Add(-1))).To(BeEmpty())
+	Expect(stallMessage(claim, node, overdue)).To(And(HaveLen(256), MatchRegexp(`node n+\.\.\.n+, .* taint r+\.\.\.r+:NoSchedule; check the agent that should remove it$`)))
+	Expect(stallMessage(claim, nil, overdue)).To(HaveSuffix("it has not joined the cluster; see the conditions of its NodeClaim"))
 	claim.Status.Conditions[1].Status = metav1.ConditionTrue
-	Expect(stallMessage(claim, claim.CreationTimestamp.Add(stallAge))).To(BeEmpty())
+	Expect(stallMessage(claim, node, overdue)).To(BeEmpty())
 })

@@ -76,16 +76,11 @@ func (e *launcher) launchAll(ctx context.Context, cluster *model.Cluster, decide
 
 	claims := lo.KeyBy(cluster.NodeClaims, func(claim *karpv1.NodeClaim) string { return claim.Name })
 	for _, placement := range decided.Place {
-		// The pods keep their place, since another node would most likely stall too.
-		if message := stallMessage(claims[placement.NodeClaim], cluster.Now); message != "" {
-			for _, pod := range pods.get(placement.Pods) {
-				if kube.Pending(pod) {
-					e.Events.Warning(pod, "FailedScheduling", message)
-				}
-			}
-			continue
+		target, stalled := lo.Ternary(placement.NodeClaim != "", "nodeclaim/"+placement.NodeClaim, "node/"+placement.Node), ""
+		if claim := claims[placement.NodeClaim]; claim != nil {
+			stalled = stallMessage(claim, e.nodeOf(claim), cluster.Now)
 		}
-		e.tellPods(pods.get(placement.Pods), lo.Ternary(placement.NodeClaim != "", "nodeclaim/"+placement.NodeClaim, "node/"+placement.Node))
+		e.tellPods(pods.get(placement.Pods), target, stalled)
 	}
 	for _, failure := range decided.Unschedulable {
 		if pod := pods[failure.Pod]; pod != nil {
@@ -109,7 +104,7 @@ func (e *launcher) launch(ctx context.Context, claim *karpv1.NodeClaim, pool *ka
 	}
 	log.FromContext(ctx).Info("created NodeClaim", "NodeClaim", claim.Name, "NodePool", pool.Name, "instanceType", launch.InstanceType,
 		"zone", launch.Zone, "capacityType", launch.CapacityType, "hourlyPrice", launch.HourlyPrice, "pods", len(pods))
-	e.tellPods(pods, "nodeclaim/"+claim.Name)
+	e.tellPods(pods, "nodeclaim/"+claim.Name, "")
 	return nil
 }
 
@@ -126,9 +121,15 @@ func (e *launcher) amend(ctx context.Context, claim *karpv1.NodeClaim, pods []*c
 	return nil
 }
 
-func (e *launcher) tellPods(pods []*corev1.Pod, target string) {
+// tellPods tells pending pods of their node, or why it has stalled. They keep their place
+// then, since another node would most likely stall too.
+func (e *launcher) tellPods(pods []*corev1.Pod, target, stalled string) {
 	for _, pod := range pods {
-		if kube.Pending(pod) {
+		switch {
+		case !kube.Pending(pod):
+		case stalled != "":
+			e.Events.Warning(pod, "FailedScheduling", stalled)
+		default:
 			e.Events.Normal(pod, "Nominated", "Pod should schedule on "+target)
 		}
 	}
