@@ -8,7 +8,6 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 )
 
 const (
@@ -22,9 +21,9 @@ const (
 // limitMemory aims the garbage collector below the container's limit until ctx ends, and
 // lower still while the caches fill. What they keep lies scattered among the garbage of
 // decoding, so a heap that has grown then never shrinks, and leaves planning no room.
-func limitMemory(ctx context.Context, limit int64, caches cache.Informers) {
+func limitMemory(ctx context.Context, limit int64, awaitCaches func(context.Context) bool) {
 	debug.SetMemoryLimit(limit / 8 * 5)
-	caches.WaitForCacheSync(ctx)
+	awaitCaches(ctx)
 	aim := max(limit/10*9-programBytes, limit/8*5)
 	debug.SetMemoryLimit(aim)
 
@@ -32,9 +31,11 @@ func limitMemory(ctx context.Context, limit int64, caches cache.Informers) {
 	// two minutes, which is the largest cost of an idle cluster.
 	usual := debug.SetGCPercent(-1)
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	wait.UntilWithContext(ctx, func(context.Context) {
+	// The error only says that ctx has ended.
+	_ = wait.PollUntilContextCancel(ctx, heapInterval, true, func(context.Context) (bool, error) {
 		metrics.Read(live)
 		grown := float64(live[0].Value.Uint64()) * (1 + float64(usual)/100)
 		debug.SetGCPercent(lo.Ternary(grown > float64(aim), -1, usual))
-	}, heapInterval)
+		return false, nil
+	})
 }

@@ -97,7 +97,7 @@ func (o *Operator) Run(ctx context.Context) error {
 		return err
 	}
 	if settings.MemoryLimit > 0 {
-		go limitMemory(ctx, settings.MemoryLimit, mgr.GetCache())
+		go limitMemory(ctx, settings.MemoryLimit, mgr.GetCache().WaitForCacheSync)
 	}
 	logger.Info("starting", "version", version.Version, "cluster", settings.ClusterName,
 		"shadowMode", settings.ShadowMode, "pauseDisruption", settings.PauseDisruption, "disruptAdoptedNodes", settings.DisruptAdoptedNodes)

@@ -33,7 +33,6 @@ type cloudState struct {
 	instances map[string]*cloud.Instance
 	byToken   map[string]*cloud.Instance
 	launches  []cloud.LaunchRequest
-	listings  int
 	released  []string
 	// unavailable holds the zones in which a launch has found no capacity.
 	unavailable map[string]bool
@@ -71,11 +70,6 @@ func (f *fakeCloud) running() (ids []string) {
 func (f *fakeCloud) requests() (requests []cloud.LaunchRequest) {
 	f.set(func(s *cloudState) { requests = slices.Clone(s.launches) })
 	return requests
-}
-
-func (f *fakeCloud) listed() (count int) {
-	f.set(func(s *cloudState) { count = s.listings })
-	return count
 }
 
 func nodeSize() corev1.ResourceList {
@@ -168,7 +162,6 @@ func (f *fakeCloud) Get(_ context.Context, id string) (*cloud.Instance, error) {
 func (f *fakeCloud) List(context.Context) ([]*cloud.Instance, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.listings++
 	switch {
 	case f.listFails:
 		return nil, errTimeout

@@ -105,7 +105,8 @@ var _ = Describe("a node of a pool that allows no disruption", func() {
 		moveTo("subnet-3")
 		clk.Step(10 * time.Second)
 		selectSubnet("subnet-3")
-		Consistently(current(claim)).Should(lack(karpv1.ConditionDrifted))
+		reconcileNow(claim)
+		Expect(get(claim)).To(lack(karpv1.ConditionDrifted))
 	})
 
 	It("bears the outgoing taint from its expiry, and not before", func() {
@@ -114,10 +115,11 @@ var _ = Describe("a node of a pool that allows no disruption", func() {
 		})
 		expectNoDrift()
 		clk.SetTime(claim.CreationTimestamp.Add(24*time.Hour - time.Second))
-		pass(0, node)
-		Consistently(current(node)).ShouldNot(haveTaint(stowage.OutgoingTaintKey))
+		reconcileNow(node)
+		Expect(get(node)).NotTo(haveTaint(stowage.OutgoingTaintKey))
 		clk.Step(time.Second)
-		Eventually(current(node)).Should(haveTaint(stowage.OutgoingTaintKey))
+		reconcileNow(node)
+		Expect(get(node)).To(haveTaint(stowage.OutgoingTaintKey))
 	})
 
 	It("records its last pod event, and is consolidatable once that is old", func() {

@@ -146,12 +146,12 @@ var _ = Describe("the cloud's warnings", func() {
 	}
 	report := func(troubles ...cloud.Trouble) {
 		warnings.with(func() { warnings.troubles = troubles })
-		clk.Step(interruption.StatusInterval)
+		runPeriodic(interruption.StatusInterval)
 	}
 	shift := func(event string, zones ...string) {
 		GinkgoHelper()
 		warnings.with(func() { warnings.shifted = zones })
-		clk.Step(zonalshift.Interval)
+		runPeriodic(zonalshift.Interval)
 		Eventually(messages(pool, event)).Should(ConsistOf(ContainSubstring("away from a")))
 	}
 
@@ -187,8 +187,8 @@ var _ = Describe("the cloud's warnings", func() {
 	It("override a PDB only once a check has failed for two minutes", func() {
 		unhealthy := growthOf(metrics.InstancesUnhealthy.WithLabelValues("SystemStatus"))
 		report(cloud.Trouble{Kind: cloud.SystemCheckFailed, InstanceID: id, Since: clk.Now()}, cloud.Trouble{Kind: cloud.InstanceCheckFailed, InstanceID: id})
-		Consistently(current(claim)).Should(beIntact())
-		clk.Step(interruption.StatusInterval)
+		Expect(get(claim)).To(beIntact())
+		runPeriodic(interruption.StatusInterval)
 		Eventually(messages(pod, "Disrupted")).Should(HaveLen(1))
 		Eventually(ec2.running).ShouldNot(ContainElement(node.Spec.ProviderID))
 		Expect(unhealthy()).To(BeEquivalentTo(1))
@@ -202,7 +202,7 @@ var _ = Describe("the cloud's warnings", func() {
 
 		warnings.with(func() { warnings.unread = errors.New("throttled") })
 		report(failed)
-		Consistently(current(claim)).Should(beIntact())
+		Expect(get(claim)).To(beIntact())
 		Expect(get(claim).Annotations).NotTo(HaveKey(karpv1.TerminationTimestampAnnotationKey))
 
 		warnings.with(func() { warnings.unread = nil })
@@ -231,13 +231,14 @@ var _ = Describe("the cloud's warnings", func() {
 	It("end no instance in a shifted zone until the shift is over", func() {
 		shift("ZonalShiftActive", "az1")
 		report(cloud.Trouble{Kind: cloud.SystemCheckFailed, InstanceID: id, Since: clk.Now().Add(-time.Hour)})
-		Consistently(current(claim)).Should(beIntact())
+		Expect(get(claim)).To(beIntact())
 
 		report()
 		forceDelete(pod)
 		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Eventually(ticking(claim)).Should(haveCondition(karpv1.ConditionVolumesDetached, "True"))
-		Consistently(ec2.running).Should(ContainElement(node.Spec.ProviderID))
+		reconcileNow(claim, node)
+		Expect(ec2.running()).To(ContainElement(node.Spec.ProviderID))
 		shift("ZonalShiftCleared")
 		Eventually(ec2.running).ShouldNot(ContainElement(node.Spec.ProviderID))
 	})

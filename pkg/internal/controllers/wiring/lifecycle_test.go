@@ -71,7 +71,8 @@ var _ = Describe("a claim", func() {
 		})
 		claim := createClaim()
 		Eventually(current(claim)).Should(haveCondition(karpv1.ConditionLaunched, "Unknown", "InvalidAMIIDNotFound"))
-		Consistently(ec2.requests).Should(HaveLen(1))
+		reconcileNow(claim)
+		Expect(ec2.requests()).To(HaveLen(1))
 		pass(time.Minute, claim)
 		Eventually(tokens).Should(HaveLen(2))
 		Eventually(func() *karpv1.NodeClaim {
@@ -86,8 +87,9 @@ var _ = Describe("a claim", func() {
 		claim := createClaim()
 		Eventually(current(claim)).Should(haveCondition(karpv1.ConditionLaunched, "Unknown", "LaunchOutcomeUnknown"))
 		Expect(api.Delete(ctx, claim)).To(Succeed())
-		pass(5*time.Second, claim)
-		Consistently(current(claim)).ShouldNot(BeNil())
+		clk.Step(5 * time.Second)
+		reconcileNow(claim)
+		Expect(get(claim)).NotTo(BeNil())
 		ec2.set(func(s *cloudState) { s.mute = false })
 		pass(40*time.Second, claim)
 		Eventually(current(claim)).Should(BeNil())
@@ -100,7 +102,8 @@ var _ = Describe("a claim", func() {
 		claim := createClaim()
 		Eventually(current(claim)).Should(haveCondition(karpv1.ConditionLaunched, "True"))
 		Expect(api.Delete(ctx, claim)).To(Succeed())
-		Consistently(current(claim)).ShouldNot(BeNil())
+		reconcileNow(claim)
+		Expect(get(claim)).NotTo(BeNil())
 		ec2.set(func(s *cloudState) { s.blind = false })
 		Eventually(current(claim)).Should(BeNil())
 		Expect(ec2.running()).To(BeEmpty())
@@ -112,8 +115,9 @@ var _ = Describe("a claim", func() {
 		inPool := func(claim *karpv1.NodeClaim) { claim.Labels = map[string]string{karpv1.NodePoolLabelKey: pool.Name} }
 		a, b := createClaim(inPool), createClaim(inPool)
 		Eventually(claims).Should(HaveEach(haveCondition(karpv1.ConditionLaunched, "True")))
-		pass(lifecycle.RegistrationTimeout-time.Minute, a, b)
-		Consistently(claims).Should(ConsistOf(beIntact(), beIntact()))
+		clk.Step(lifecycle.RegistrationTimeout - time.Minute)
+		reconcileNow(a, b)
+		Expect(claims()).To(ConsistOf(beIntact(), beIntact()))
 		pass(2*time.Minute, a, b)
 		Eventually(claims).Should(BeEmpty())
 		Expect(ec2.running()).To(BeEmpty())
@@ -121,13 +125,10 @@ var _ = Describe("a claim", func() {
 	})
 })
 
-// collect moves the clock on, and returns once a collection has begun since.
+// collect moves the clock on, and returns once a collection has been made since.
 func collect(after time.Duration) {
 	GinkgoHelper()
-	Eventually(ec2.listed).ShouldNot(BeZero())
-	before := ec2.listed()
-	clk.Step(max(after, garbage.Interval))
-	Eventually(ec2.listed).Should(BeNumerically(">", before))
+	runPeriodic(max(after, garbage.Interval))
 }
 
 var _ = Describe("garbage collection", func() {
@@ -143,8 +144,7 @@ var _ = Describe("garbage collection", func() {
 			s.instances["new"] = &cloud.Instance{ProviderID: "new", LaunchedAt: clk.Now().Add(garbage.Interval)}
 		})
 		collect(0)
-		Eventually(ec2.running).Should(ConsistOf("owned", "new"))
-		Consistently(ec2.running).Should(HaveLen(2))
+		Expect(ec2.running()).To(ConsistOf("owned", "new"))
 	})
 
 	It("spares the instance of a launch that is in doubt", func() {
@@ -152,7 +152,7 @@ var _ = Describe("garbage collection", func() {
 		createClaim()
 		Eventually(ec2.running).Should(HaveLen(1))
 		collect(0)
-		Consistently(ec2.running).Should(HaveLen(1))
+		Expect(ec2.running()).To(HaveLen(1))
 	})
 
 	It("drains the node of an instance whose claim was removed by force", func() {
@@ -175,16 +175,16 @@ var _ = Describe("garbage collection", func() {
 		node := join(claim)
 		ec2.set(func(s *cloudState) { clear(s.instances) })
 		collect(0)
-		Consistently(current(claim)).Should(beIntact(), "the instance may be too new to be listed")
+		Expect(get(claim)).To(beIntact(), "the instance may be too new to be listed")
 
 		ec2.set(func(s *cloudState) { s.listFails = true })
 		collect(controllers.VisibilityDelay)
-		Consistently(current(claim)).Should(beIntact(), "the listing failed")
+		Expect(get(claim)).To(beIntact(), "the listing failed")
 
 		setReady(node, corev1.ConditionTrue)
 		ec2.set(func(s *cloudState) { s.listFails = false })
 		collect(0)
-		Consistently(current(claim)).Should(beIntact(), "the node is Ready")
+		Expect(get(claim)).To(beIntact(), "the node is Ready")
 
 		running("stranded", node, doNotDisrupt)
 		setReady(node, corev1.ConditionUnknown)

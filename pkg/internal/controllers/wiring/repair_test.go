@@ -17,8 +17,8 @@ var _ = Describe("node repair", func() {
 		startWithClass()
 		claim := createClaim()
 		setReady(boot(claim), corev1.ConditionFalse)
-		pass(time.Hour)
-		Consistently(ticking(claim), 2*time.Second).Should(beIntact())
+		runPeriodic(time.Hour)
+		Expect(get(claim)).To(beIntact())
 	})
 
 	Context("with its gate", func() {
@@ -33,8 +33,8 @@ var _ = Describe("node repair", func() {
 			pod := running("job", node, doNotDisrupt)
 			repairs := growthOf(metrics.ClaimsDisrupted.WithLabelValues("unhealthy", "", get(claim).Labels[karpv1.CapacityTypeLabelKey]))
 			setReady(node, corev1.ConditionUnknown)
-			pass(29 * time.Minute)
-			Consistently(ticking(claim), 2*time.Second).Should(beIntact())
+			runPeriodic(29 * time.Minute)
+			Expect(get(claim)).To(beIntact())
 
 			pass(time.Minute)
 			Eventually(ticking(claim)).Should(BeNil())

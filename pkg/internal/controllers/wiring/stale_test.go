@@ -53,7 +53,8 @@ var _ = Describe("with a stale cache", func() {
 		network.lagging.Store(true)
 		Expect(api.Delete(ctx, claim)).To(Succeed())
 		setReady(node, corev1.ConditionTrue)
-		Consistently(current(node), "2s").ShouldNot(HaveField("Labels", HaveKey(karpv1.InitializedLabelKey)))
+		reconcileNow(claim)
+		Expect(get(node)).NotTo(HaveField("Labels", HaveKey(karpv1.InitializedLabelKey)))
 	})
 
 	It("a roll-back removes a taint that the cache has yet to show", func() {

@@ -125,7 +125,8 @@ func start() {
 	})
 	Expect(err).NotTo(HaveOccurred())
 	provider := withSignals(ec2)
-	made, err := wiring.Add(ctx, mgr, provider, ec2nodeclass.Register(provider), clk, settings)
+	wired = &recordingManager{Manager: mgr}
+	made, err := wiring.Add(ctx, wired, provider, ec2nodeclass.Register(provider), clk, settings)
 	Expect(err).NotTo(HaveOccurred())
 	loop = &stepper{Loop: made}
 	Expect(mgr.Add(loop)).To(Succeed())

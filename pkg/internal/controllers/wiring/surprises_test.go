@@ -88,7 +88,9 @@ var _ = Describe("a node that is not as expected", func() {
 
 		Expect(api.Delete(ctx, claim)).To(Succeed())
 		Eventually(messages(node, "InstanceNotOwned")).ShouldNot(BeEmpty())
-		Consistently(ticking(pod)).Should(beIntact())
+		clk.Step(10 * time.Second)
+		reconcileNow(claim, node)
+		Expect(get(pod)).To(beIntact())
 		Expect(get(node).Finalizers).To(ConsistOf(karpv1.TerminationFinalizer))
 		Expect(get(claim).Finalizers).To(ConsistOf(karpv1.TerminationFinalizer))
 

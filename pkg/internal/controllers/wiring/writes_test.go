@@ -1,8 +1,6 @@
 package wiring_test
 
 import (
-	"time"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
@@ -49,8 +47,7 @@ var _ = Describe("a lagging watch", func() {
 		setReady(node, corev1.ConditionTrue)
 		Eventually(func() int32 {
 			before := network.claimRequests.Load()
-			edit(node, func() { node.Labels["beat"] = node.ResourceVersion })
-			time.Sleep(time.Second)
+			reconcileNow(claim)
 			return network.claimRequests.Load() - before
 		}).Should(BeZero())
 
