@@ -18,14 +18,9 @@ type Object[T any] interface {
 	client.Object
 }
 
-// Watch calls changed for every change to objects of a kind, and first for those
+// Watch calls changed for every change to objects of an object's kind, and first for those
 // that exist. old is nil for an object that is new, and current for one that is gone.
-func Watch[T any, P Object[T]](ctx context.Context, informers cache.Informers, changed func(old, current P)) error {
-	return WatchLike(ctx, informers, P(new(T)), changed)
-}
-
-// WatchLike is Watch for the kind of an object, such as a provider's empty class.
-func WatchLike[P client.Object](ctx context.Context, informers cache.Informers, object P, changed func(old, current P)) error {
+func Watch[P client.Object](ctx context.Context, informers cache.Informers, object P, changed func(old, current P)) error {
 	var none P
 	informer, err := informers.GetInformer(ctx, object)
 	if err != nil {
@@ -54,7 +49,7 @@ func Respecified[T client.Object](old, current T) bool {
 // WatchClasses calls changed when a class comes, goes or is written. Nothing but a
 // change of its spec or of what that selects leads to a write.
 func WatchClasses(ctx context.Context, informers cache.Informers, kind cloud.ClassKind, changed func()) error {
-	return WatchLike(ctx, informers, kind.NewClass(), func(old, class model.NodeClass) {
+	return Watch(ctx, informers, kind.NewClass(), func(old, class model.NodeClass) {
 		if old == nil || class == nil || old.GetResourceVersion() != class.GetResourceVersion() {
 			changed()
 		}

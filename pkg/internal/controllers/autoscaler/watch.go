@@ -62,7 +62,7 @@ type watcher struct {
 
 // watch passes nil as the old state of an object that is new, and as the current one of one that is gone.
 func watch[T any, P controllers.Object[T]](ctx context.Context, w watcher, classify func(old, current P) Change) error {
-	return controllers.Watch(ctx, w.informers, func(old, current P) {
+	return controllers.Watch(ctx, w.informers, P(new(T)), func(old, current P) {
 		if changes := classify(old, current); changes != 0 {
 			w.loop.Notify(changes)
 		}

@@ -44,10 +44,7 @@ type nodeGauges struct {
 }
 
 func newNodeGauges(provider catalog.LabelKeys) (g nodeGauges) {
-	g.keys = slices.Concat(provider.WellKnown, []string{
-		karpv1.NodePoolLabelKey, karpv1.CapacityTypeLabelKey, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelInstanceTypeStable,
-		corev1.LabelWindowsBuild, corev1.LabelTopologyRegion, corev1.LabelTopologyZone, provider.ZoneID,
-	})
+	g.keys = slices.Concat(provider.OfType(), provider.OfOffering(), []string{karpv1.NodePoolLabelKey})
 	labels := slices.Concat([]string{"node_name", "phase", "managed"},
 		lo.Map(g.keys, func(key string, _ int) string { return snakeCase(path.Base(key)) }), []string{"resource_type"})
 	g.allocatable = describe("karpenter_nodes_allocatable", "Resources of a node that pods can have.", labels...)
@@ -85,7 +82,7 @@ func (o *Observer) Start(ctx context.Context) error {
 	o.pools = newKind("nodepool", func(pool *karpv1.NodePool) []metav1.Condition { return pool.Status.Conditions })
 	o.classes = newKind(strings.ToLower(o.State.Cloud.Class.Kind), model.NodeClass.StatusConditions)
 	if err := errors.Join(
-		controllers.Watch(ctx, o.Manager.GetCache(), o.podChanged),
+		controllers.Watch(ctx, o.Manager.GetCache(), &corev1.Pod{}, o.podChanged),
 		o.nodes.watch(ctx, o, &corev1.Node{}), o.claims.watch(ctx, o, &karpv1.NodeClaim{}),
 		o.pools.watch(ctx, o, &karpv1.NodePool{}), o.classes.watch(ctx, o, o.Cloud.NewClass()),
 	); err != nil && ctx.Err() == nil {

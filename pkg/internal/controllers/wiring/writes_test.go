@@ -38,6 +38,19 @@ var _ = Describe("a lagging watch", func() {
 		Expect(get(old)).To(And(HaveField("Labels", HaveKey("a")), HaveField("Status.NodeName", "a")))
 	})
 
+	It("does not let a patch of any version reach a later claim of the same name", func() {
+		label := func(claim *karpv1.NodeClaim) { claim.Labels = map[string]string{"a": "b"} }
+		old := createClaim()
+		pass(0, old)
+		Expect(write.PatchAnyVersion(ctx, api, old, label)).To(HaveField("Labels", HaveKey("a")))
+		Expect(write.DeleteUnchanged(ctx, api, old)).To(MatchError(apierrors.IsConflict, "IsConflict"))
+
+		forceDelete(get(old))
+		later := createClaim(func(claim *karpv1.NodeClaim) { claim.Name = old.Name })
+		Expect(write.PatchAnyVersion(ctx, api, old, label)).Error().To(HaveOccurred())
+		Expect(get(later).Labels).To(BeEmpty())
+	})
+
 	It("makes a claim wait without a request, and go on afterwards", func() {
 		startWithClass()
 		claim := createClaim()

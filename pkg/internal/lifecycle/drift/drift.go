@@ -124,16 +124,13 @@ func (f Facts) classHash() Verdict {
 // an older controller may not have written it.
 func (f Facts) requirements(kind *catalog.InstanceType) Verdict {
 	keys := f.Kind.Cloud().Labels
-	// The first depend on how an instance was bought, so no type has them.
-	offeringLabels := []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion, keys.ZoneID, karpv1.CapacityTypeLabelKey}
-	typeLabels := []string{corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelWindowsBuild}
 	for _, r := range f.Pool.Spec.Template.Spec.Requirements {
 		key := requirements.Normalize(r.Key)
 		value, present := f.Claim.Labels[key]
 		if !present && kind != nil {
 			value, present = kind.Labels[key]
 		}
-		unknown := !present && (slices.Contains(offeringLabels, key) || kind == nil && (slices.Contains(typeLabels, key) || slices.Contains(keys.WellKnown, key)))
+		unknown := !present && (slices.Contains(keys.OfOffering(), key) || kind == nil && slices.Contains(keys.OfType(), key))
 		if !unknown && !requirements.Allows(r, value, present) {
 			return Because(ReasonRequirements, "NodePool %q requires %s, and the node has %s",
 				f.Pool.Name, requirements.Describe(r.Key, r.Operator, r.Values), lo.Ternary(present, fmt.Sprintf("%q", value), "no such label"))

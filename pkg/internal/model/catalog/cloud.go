@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -58,4 +59,14 @@ func (c *Cloud) IsOfferingKey(key string) bool {
 		return true
 	}
 	return false
+}
+
+// OfType returns the keys of the labels that follow from a node's instance type and class.
+func (k LabelKeys) OfType() []string {
+	return slices.Concat(k.WellKnown, []string{corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelWindowsBuild})
+}
+
+// OfOffering returns the keys of the labels that follow from how an instance was bought.
+func (k LabelKeys) OfOffering() []string {
+	return []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion, k.ZoneID, karpv1.CapacityTypeLabelKey}
 }

@@ -4,7 +4,6 @@ package nomination
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -64,7 +63,10 @@ func (s *Stages) Reconcile(ctx context.Context, _ string) (time.Duration, error)
 		writes = append(writes, func() error { return s.take(ctx, step) })
 	}
 	for _, extra := range nomination.ExtraTolerations(view, s.PlanWait) {
-		writes = append(writes, func() error { return s.admit(ctx, extra) })
+		writes = append(writes, func() error {
+			_, err := tolerate(ctx, s.Env, extra.Pod, extra.Claims...)
+			return err
+		})
 	}
 	for _, claim := range claims {
 		if s.served(claim) {
@@ -117,18 +119,6 @@ func (s *Stages) take(ctx context.Context, step nomination.Step) error {
 		s.Events.Normal(step.Node.Node, "ReservationExpired", "The node is open to any pod now, although planned pods are still pending")
 	}
 	return nil
-}
-
-func (s *Stages) admit(ctx context.Context, extra nomination.ExtraToleration) error {
-	refusal := tolerate(ctx, s.Env, extra.Pod, extra.Claims...)
-	if !errors.Is(refusal, errRefused) {
-		return refusal
-	}
-	var errs []error
-	for _, claim := range extra.Claims {
-		errs = append(errs, abandon(ctx, s.Env, claim, refusal))
-	}
-	return errors.Join(errs...)
 }
 
 // served reports whether a claim's node is open and no pod needs its place there.

@@ -1,12 +1,14 @@
 package nomination
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -22,9 +24,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
-
-// errRefused reports that a pod may not get a toleration, however often it is tried.
-var errRefused = errors.New("the toleration was refused")
 
 // Tolerations gives the pods that a claim's record names its node's toleration.
 type Tolerations struct{ controllers.Env }
@@ -54,12 +53,11 @@ func (t *Tolerations) Reconcile(ctx context.Context, claim *karpv1.NodeClaim) (t
 		if !kube.Pending(pod) || kube.Tolerates(&pod.Spec, nomination.Taint(claim.Name)) {
 			continue
 		}
-		switch err := tolerate(ctx, t.Env, pod, claim.Name); {
-		case errors.Is(err, errRefused):
-			return 0, abandon(ctx, t.Env, claim.Name, err)
-		case err != nil:
-			failure = err
+		refused, err := tolerate(ctx, t.Env, pod, claim.Name)
+		if refused {
+			return 0, err
 		}
+		failure = cmp.Or(err, failure)
 	}
 	return 0, failure
 }
@@ -68,28 +66,29 @@ func opened(node *corev1.Node) bool {
 	return node.Labels[karpv1.RegisteredLabelKey] == "true" && nomination.StageOf(node) == nomination.Open
 }
 
-// tolerate adds the tolerations of claims to a pod.
-func tolerate(ctx context.Context, env controllers.Env, pod *corev1.Pod, claims ...string) error {
+// tolerate adds the tolerations of claims to a pod. If they are refused, as they would be
+// on every later try, it abandons the claims' nominations.
+func tolerate(ctx context.Context, env controllers.Env, pod *corev1.Pod, claims ...string) (refused bool, _ error) {
 	patched, err := write.Patch(ctx, env.Client, pod, func(pod *corev1.Pod) {
 		for _, claim := range claims {
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, nomination.Toleration(claim))
 		}
 	})
-	result := "added"
-	switch {
-	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
-		result, err = "refused", fmt.Errorf("%w for pod %s: %w", errRefused, kube.PodKey(pod), err)
-	case err != nil:
-		result = "retried"
-	case !kube.Tolerates(&patched.Spec, nomination.Taint(claims[0])):
-		result, err = "refused", fmt.Errorf("%w for pod %s: an admission webhook or policy removed it", errRefused, kube.PodKey(pod))
+	refused = apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	if err == nil && !kube.Tolerates(&patched.Spec, nomination.Taint(claims[0])) {
+		refused, err = true, errors.New("an admission webhook or policy removed it")
 	}
-	metrics.TolerationsPatched.WithLabelValues(result).Inc()
-	return err
+	if !refused {
+		metrics.TolerationsPatched.WithLabelValues(lo.Ternary(err == nil, "added", "retried")).Inc()
+		return false, err
+	}
+	metrics.TolerationsPatched.WithLabelValues("refused").Inc()
+	cause := fmt.Sprintf("the toleration was refused for pod %s: %v", kube.PodKey(pod), err)
+	return true, errors.Join(lo.Map(claims, func(claim string, _ int) error { return abandon(ctx, env, claim, cause) })...)
 }
 
 // abandon makes a claim's node go without a nomination, from now on.
-func abandon(ctx context.Context, env controllers.Env, name string, cause error) error {
+func abandon(ctx context.Context, env controllers.Env, name, cause string) error {
 	claim := env.State.Claims.Get(name)
 	if !nomination.Wanted(claim) {
 		return nil
@@ -97,7 +96,7 @@ func abandon(ctx context.Context, env controllers.Env, name string, cause error)
 	if _, err := write.Patch(ctx, env.Client, claim, func(claim *karpv1.NodeClaim) { annotations.SetTolerationRefused(claim, true) }); err != nil {
 		return err
 	}
-	log.FromContext(ctx).Info("giving up a reservation", "NodeClaim", name, "cause", cause.Error())
-	env.Events.Warning(claim, "ReservationAbandoned", "The node is open to any pod, as "+cause.Error())
+	log.FromContext(ctx).Info("giving up a reservation", "NodeClaim", name, "cause", cause)
+	env.Events.Warning(claim, "ReservationAbandoned", "The node is open to any pod, as "+cause)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 )
 
@@ -49,14 +50,14 @@ func giveUp(ctx context.Context, env controllers.Env, claim *karpv1.NodeClaim, r
 			return false, client.IgnoreNotFound(err)
 		}
 		// The cache is behind, perhaps on the deletion for a duplicate of this notice.
-		var stored karpv1.NodeClaim
-		if err := env.Live.Get(ctx, client.ObjectKeyFromObject(claim), &stored); client.IgnoreNotFound(err) != nil {
+		stored, err := write.Reader[karpv1.NodeClaim](env.Live)(ctx, claim.Name)
+		if client.IgnoreNotFound(err) != nil {
 			return false, fmt.Errorf("reading NodeClaim %s: %w", claim.Name, err)
 		}
 		if stored.UID != claim.UID {
 			break
 		}
-		claim = &stored
+		claim = stored
 	}
 	return false, nil
 }

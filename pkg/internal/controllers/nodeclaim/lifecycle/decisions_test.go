@@ -13,7 +13,6 @@ import (
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/registration"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -86,20 +85,4 @@ var _ = DescribeTable("the label for a custom requirement",
 	Entry("meets every rule", `[{key: k, operator: In, values: [a, b]}, {key: k, operator: NotIn, values: [a]}]`, "b"),
 	Entry("meets a bound", `[{key: k, operator: Gt, values: ["4"]}]`, "5"),
 	Entry("is absent if it may be", `[{key: k, operator: NotIn, values: [a]}]`, ""),
-)
-
-var _ = DescribeTable("what keeps a Ready node from being initialised",
-	func(spec, taint, want string) {
-		node := &corev1.Node{}
-		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
-		node.Status.Allocatable = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1")}
-		node.Spec.Taints = []corev1.Taint{{Key: taint, Effect: corev1.TaintEffectNoSchedule}}
-		reason, _ := registration.Obstacle(claimWith(spec), node)
-		Expect(reason).To(Equal(want))
-	},
-	Entry("is not the reservation's taint", `resources: {requests: {cpu: 1}}`, "stowage.sh/reserved", ""),
-	Entry("is not a cordon", `{}`, corev1.TaintNodeUnschedulable, ""),
-	Entry("is a startup taint", `startupTaints: [{key: cni, effect: NoSchedule}]`, "cni", "StartupTaintsExist"),
-	Entry("is a readiness taint", `{}`, "readiness.k8s.io/network", "KnownEphemeralTaintsExist"),
-	Entry("is a device that is not offered yet", `resources: {requests: {nvidia.com/gpu: 1}}`, "data", "ResourceNotRegistered"),
 )

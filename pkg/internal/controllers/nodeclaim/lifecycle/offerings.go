@@ -19,17 +19,11 @@ import (
 // maxTypes keeps a launch within the size of request that a cloud accepts.
 const maxTypes = 60
 
-// launchLabels are set by a launch, along with those of the provider.
-var launchLabels = []string{
-	corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelWindowsBuild, corev1.LabelHostname,
-	corev1.LabelTopologyRegion, corev1.LabelTopologyZone, karpv1.CapacityTypeLabelKey,
-}
-
 // ownLabels returns the labels of a claim that no plan made: those it has, and
 // an allowed value for each custom key that its requirements call for.
 func ownLabels(provider *catalog.Cloud, claim *karpv1.NodeClaim) map[string]string {
 	labels := lo.Assign(claim.Labels, map[string]string{provider.Labels.NodeClass: claim.Spec.NodeClassRef.Name})
-	launched := slices.Concat(launchLabels, provider.Labels.WellKnown, []string{provider.Labels.ZoneID})
+	launched := slices.Concat(provider.Labels.OfType(), provider.Labels.OfOffering(), []string{corev1.LabelHostname})
 	for key, rules := range lo.GroupBy(claim.Spec.Requirements, func(r karpv1.Requirement) string { return requirements.Normalize(r.Key) }) {
 		if _, set := labels[key]; set || slices.Contains(launched, key) || requirements.Matches(rules, labels) {
 			continue
