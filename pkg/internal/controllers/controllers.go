@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -19,14 +17,13 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
-	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
@@ -39,17 +36,11 @@ const (
 
 // Env is what a reconciler works with.
 type Env struct {
+	cluster.Access
 	// Name is the controller's, in logs and metrics.
 	Name    string
 	Manager manager.Manager
-	// Client is for writes. Reads go to State, or to Live where a stale answer
-	// would do harm.
-	Client *Writer
-	Live   client.Reader
-	State  *cache.State
-	Cloud  cloud.Provider
-	Events *events.Recorder
-	Clock  clock.Clock
+	Cloud   cloud.Provider
 }
 
 // SetConditions changes a claim's conditions.
@@ -57,17 +48,6 @@ func (e Env) SetConditions(ctx context.Context, claim *karpv1.NodeClaim, change 
 	return write.PatchStatus(ctx, e.Client, claim, func(claim *karpv1.NodeClaim) {
 		change(conditions.Edit(claim, &claim.Status.Conditions, e.Clock.Now()))
 	})
-}
-
-// Delete deletes an object, and not a later one of the same name.
-func (e Env) Delete(ctx context.Context, object client.Object) error {
-	if object.GetDeletionTimestamp() != nil {
-		return nil
-	}
-	if err := e.Client.Delete(ctx, write.Copy(object), client.Preconditions{UID: new(object.GetUID())}); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("deleting %s: %w", object.GetName(), err)
-	}
-	return nil
 }
 
 // EnsureFinalizer gives a Node the finalizer that has it drained, unless it is too late.
@@ -197,13 +177,4 @@ func (e Env) UsableTypes(ctx context.Context) (types map[string][]*catalog.Insta
 		}
 	}
 	return types, failures
-}
-
-// LiveNode asks the API server for the Node that a claim registered, and returns nil if there is none.
-func (e Env) LiveNode(ctx context.Context, claim *karpv1.NodeClaim) (*corev1.Node, error) {
-	if claim.Status.NodeName == "" {
-		return nil, nil
-	}
-	node, err := write.Reader[corev1.Node](e.Live)(ctx, claim.Status.NodeName)
-	return lo.Ternary(err == nil && node.Spec.ProviderID == claim.Status.ProviderID, node, nil), client.IgnoreNotFound(err)
 }

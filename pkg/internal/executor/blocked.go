@@ -85,9 +85,7 @@ func (r *blockedReporter) report(ctx context.Context, round *Round) {
 		var tell bool
 		if histories[node.Name], tell = r.histories[node.Name].next(blocked.Cause, cluster.Now); tell && claim.DeletionTimestamp == nil && !cluster.Leaving[claim.Name] {
 			unconsolidatable := !drifted && (tried || blocked.Cause == plan.HoldPolicy || blocked.Cause == plan.HoldConsolidateAfter)
-			reason := lo.Ternary(unconsolidatable, "Unconsolidatable", "DisruptionBlocked")
-			r.Events.Normal(node, reason, blocked.Reason)
-			r.Events.Normal(claim, reason, blocked.Reason)
+			r.Tell(r.Events.Normal, claim, lo.Ternary(unconsolidatable, "Unconsolidatable", "DisruptionBlocked"), blocked.Reason)
 		}
 	}
 	for _, starved := range decided.Starved {

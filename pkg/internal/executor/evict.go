@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 )
 
@@ -48,7 +49,7 @@ func (e *Evictions) Add(pod *corev1.Pod, done func(error)) {
 func (e *Evictions) Send(ctx context.Context, core rest.Interface) (evicted []*corev1.Pod) {
 	queues := lo.PartitionBy(e.queued, func(next eviction) string { return cmp.Or(e.PDBs.Name(next.pod), string(next.pod.UID)) })
 	var mu sync.Mutex
-	workqueue.ParallelizeUntil(ctx, parallelWrites, len(queues), func(i int) {
+	workqueue.ParallelizeUntil(ctx, write.Parallel, len(queues), func(i int) {
 		for _, next := range queues[i] {
 			if ctx.Err() != nil {
 				return

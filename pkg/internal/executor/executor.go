@@ -10,30 +10,21 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
-	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // Env is what all parts of the executor work with.
 type Env struct {
-	Client client.Client
-	Live   client.Reader
-	// Core is a client of the core API group, for evictions.
-	Core   rest.Interface
-	State  *cache.State
-	Events *events.Recorder
-	Clock  clock.Clock
+	cluster.Access
 	// Nominate lets a move open and close its replacements.
 	Nominate bool
 	// Foreign reports whether a node's instance lacks the cluster's tags.

@@ -10,11 +10,11 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
@@ -70,15 +70,18 @@ func (e *launcher) launchAll(ctx context.Context, cluster *model.Cluster, decide
 		})
 	}
 	for _, change := range amendments(cluster, decided) {
-		writes = append(writes, func() error { return e.amend(ctx, change.claim, pods.get(change.pods)) })
+		writes = append(writes, func() error {
+			_, err := e.updateClaim(ctx, write.PatchAnyVersion, change.claim, func(claim *karpv1.NodeClaim) { annotations.SetPods(claim, pods.get(change.pods)) })
+			return err
+		})
 	}
-	err := errors.Join(unrecorded, each(ctx, writes, func(write func() error) error { return write() }))
+	err := errors.Join(unrecorded, write.Each(ctx, writes, func(send func() error) error { return send() }))
 
 	claims := lo.KeyBy(cluster.NodeClaims, func(claim *karpv1.NodeClaim) string { return claim.Name })
 	for _, placement := range decided.Place {
 		target, stalled := lo.Ternary(placement.NodeClaim != "", "nodeclaim/"+placement.NodeClaim, "node/"+placement.Node), ""
 		if claim := claims[placement.NodeClaim]; claim != nil {
-			stalled = stallMessage(claim, e.nodeOf(claim), cluster.Now)
+			stalled = stallMessage(claim, e.NodeOf(claim), cluster.Now)
 		}
 		e.tellPods(pods.get(placement.Pods), target, stalled)
 	}
@@ -105,19 +108,6 @@ func (e *launcher) launch(ctx context.Context, claim *karpv1.NodeClaim, pool *ka
 	log.FromContext(ctx).Info("created NodeClaim", "NodeClaim", claim.Name, "NodePool", pool.Name, "instanceType", launch.InstanceType,
 		"zone", launch.Zone, "capacityType", launch.CapacityType, "hourlyPrice", launch.HourlyPrice, "pods", len(pods))
 	e.tellPods(pods, "nodeclaim/"+claim.Name, "")
-	return nil
-}
-
-func (e *launcher) amend(ctx context.Context, claim *karpv1.NodeClaim, pods []*corev1.Pod) error {
-	amended := claim.DeepCopy()
-	annotations.SetPods(amended, pods)
-	switch err := e.Client.Patch(ctx, amended, client.MergeFrom(claim)); {
-	case err == nil:
-		e.State.Wrote(amended)
-	case !apierrors.IsNotFound(err):
-		e.State.MayHavePatched(claim)
-		return fmt.Errorf("recording pods on NodeClaim %s: %w", claim.Name, err)
-	}
 	return nil
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/flowcontrol"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
@@ -126,12 +125,4 @@ func (f *activeMove) summary() string {
 		effect = fmt.Sprintf("costs $%.4f an hour more", -f.HourlySaving)
 	}
 	return fmt.Sprintf("%s; removing %d node(s) and launching %d %s", f.Reason, len(f.Sources), len(f.Replacements), effect)
-}
-
-// tell raises an event on a claim and its node.
-func (e *mover) tell(raise func(object client.Object, reason, message string), claim *karpv1.NodeClaim, reason, message string) {
-	raise(claim, reason, message)
-	if node := e.nodeOf(claim); node != nil {
-		raise(node, reason, message)
-	}
 }

@@ -107,7 +107,7 @@ func (p *pass) prepare(ctx context.Context, f *activeMove) (bool, error) {
 	}
 	overdue := p.cluster.Now.Sub(f.Started) >= LaunchTimeout
 	open := lo.Reject(f.sources, func(claim *karpv1.NodeClaim, _ int) bool {
-		return tainted(p.nodeOf(claim)) && kube.Reached(claim, karpv1.ConditionDisruptionReason)
+		return tainted(p.NodeOf(claim)) && kube.Reached(claim, karpv1.ConditionDisruptionReason)
 	})
 	starting := lo.Reject(f.replacements, func(claim *karpv1.NodeClaim, _ int) bool { return p.ready(claim) })
 	if len(open) > 0 && (!f.KeepOpen || len(starting) == 0) {
@@ -115,7 +115,7 @@ func (p *pass) prepare(ctx context.Context, f *activeMove) (bool, error) {
 			f.failure = fmt.Sprintf("node %s does not keep the taint %s", open[0].Status.NodeName, drain.Taint.Key)
 			return false, nil
 		}
-		return false, each(ctx, open, func(claim *karpv1.NodeClaim) error { return p.mark(ctx, claim, f.Reason) })
+		return false, write.Each(ctx, open, func(claim *karpv1.NodeClaim) error { return p.mark(ctx, claim, f.Reason) })
 	}
 	var errs []error
 	for _, claim := range starting {
@@ -123,7 +123,7 @@ func (p *pass) prepare(ctx context.Context, f *activeMove) (bool, error) {
 		p.Events.Normal(claim, "DisruptionWaitingReadiness", "Waiting for this node to be ready before evicting from "+f.nodeList())
 		if overdue {
 			f.failure = fmt.Sprintf("its replacement %s is not ready after %.0f minutes", claim.Name, LaunchTimeout.Minutes())
-			_, err := RecordFailure(ctx, p.Client, p.Live, claim, fmt.Sprintf("was not ready after %.0f minutes", LaunchTimeout.Minutes()), p.cluster.Now)
+			_, err := p.RecordFailure(ctx, claim, fmt.Sprintf("was not ready after %.0f minutes", LaunchTimeout.Minutes()))
 			errs = append(errs, err)
 		}
 	}
@@ -197,7 +197,7 @@ func (p *pass) mayOverride(f *activeMove) bool {
 
 // hold rewrites the record of each source with a pod that has a new destination.
 func (p *pass) hold(ctx context.Context, f *activeMove, destinations map[string]string) error {
-	return each(ctx, f.sources, func(claim *karpv1.NodeClaim) error {
+	return write.Each(ctx, f.sources, func(claim *karpv1.NodeClaim) error {
 		held := annotations.Holds([]*karpv1.NodeClaim{claim}, p.State.Pods.Get)
 		if lo.EveryBy(p.pods[claim.Status.NodeName], func(pod *corev1.Pod) bool { return held[kube.PodKey(pod)] == destinations[kube.PodKey(pod)] }) {
 			return nil
@@ -212,7 +212,7 @@ func (p *pass) hold(ctx context.Context, f *activeMove, destinations map[string]
 // finish deletes the sources, once the API server confirms that they are empty.
 func (p *pass) finish(ctx context.Context, f *activeMove) error {
 	for _, claim := range f.sources {
-		pods, err := p.livePods(ctx, claim)
+		pods, err := p.LivePods(ctx, claim.Status.NodeName)
 		if err != nil || slices.ContainsFunc(pods, drain.Movable) {
 			return err
 		}

@@ -65,7 +65,7 @@ func (e *mover) beginAll(ctx context.Context, cluster *model.Cluster, decided *p
 	// A plan knows a claim that has no Node by its own name, and its status may lag behind a new Node.
 	for _, claim := range cluster.NodeClaims {
 		if claim.Status.NodeName == "" {
-			byNode[cmp.Or(lo.FromPtr(e.nodeOf(claim)).Name, claim.Name)] = claim
+			byNode[cmp.Or(lo.FromPtr(e.NodeOf(claim)).Name, claim.Name)] = claim
 		}
 	}
 
@@ -95,7 +95,7 @@ func (e *mover) beginAll(ctx context.Context, cluster *model.Cluster, decided *p
 		s.progress = e.progressOf(s.ID)
 		starts = append(starts, s)
 	}
-	return each(ctx, starts, func(s *start) error {
+	return write.Each(ctx, starts, func(s *start) error {
 		if s.forced {
 			return e.force(ctx, s)
 		}
@@ -112,12 +112,12 @@ func (e *mover) begin(ctx context.Context, s *start) error {
 		})
 		if move, _ := annotations.MoveOf(recorded); err != nil || move.ID != s.ID {
 			log.FromContext(ctx).V(1).Info("dropped a move that could not be recorded", "NodeClaim", planned.Name)
-			return errors.Join(err, each(ctx, s.sources[:i], func(claim *karpv1.NodeClaim) error { return e.unmark(ctx, claim) }))
+			return errors.Join(err, write.Each(ctx, s.sources[:i], func(claim *karpv1.NodeClaim) error { return e.unmark(ctx, claim) }))
 		}
 		s.sources[i] = recorded
 	}
 	s.announce(ctx)
-	err := each(ctx, lo.Ternary(s.KeepOpen, nil, s.sources), func(claim *karpv1.NodeClaim) error { return e.mark(ctx, claim, s.Reason) })
+	err := write.Each(ctx, lo.Ternary(s.KeepOpen, nil, s.sources), func(claim *karpv1.NodeClaim) error { return e.mark(ctx, claim, s.Reason) })
 	if err == nil {
 		err = e.createReplacements(ctx, s)
 	}
@@ -159,7 +159,7 @@ func (s *start) announce(ctx context.Context) {
 }
 
 func (e *mover) createReplacements(ctx context.Context, s *start) error {
-	return each(ctx, s.claims, func(claim *karpv1.NodeClaim) error {
+	return write.Each(ctx, s.claims, func(claim *karpv1.NodeClaim) error {
 		return e.createReplacement(ctx, claim, reasons.Of(s.Reason).Label(), fmt.Sprintf("Launching to replace %s: %s", s.nodeList(), s.Reason))
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
@@ -29,14 +30,14 @@ const (
 // terminate ends a move by deleting its sources. Their drain does the rest.
 func (e *mover) terminate(ctx context.Context, f *activeMove, outcome string) error {
 	// A replacement that is still marked when its sources are gone would be taken for a stray.
-	if err := each(ctx, f.replacements, func(claim *karpv1.NodeClaim) error { return e.release(ctx, claim) }); err != nil {
+	if err := write.Each(ctx, f.replacements, func(claim *karpv1.NodeClaim) error { return e.release(ctx, claim) }); err != nil {
 		return err
 	}
-	err := each(ctx, f.sources, func(claim *karpv1.NodeClaim) error {
-		if err := e.deleteClaim(ctx, claim); err != nil {
+	err := write.Each(ctx, f.sources, func(claim *karpv1.NodeClaim) error {
+		if err := e.DeleteClaim(ctx, claim); err != nil {
 			return err
 		}
-		e.tell(e.Events.Normal, claim, "DisruptionTerminating", "Disrupting: "+f.summary())
+		e.Tell(e.Events.Normal, claim, "DisruptionTerminating", "Disrupting: "+f.summary())
 		metrics.ClaimsDisrupted.WithLabelValues(reasons.Of(f.Reason).Label(), kube.PoolName(claim), claim.Labels[karpv1.CapacityTypeLabelKey]).Inc()
 		return nil
 	})
@@ -50,17 +51,17 @@ func (e *mover) terminate(ctx context.Context, f *activeMove, outcome string) er
 // rollBack returns the sources to service, for the reason in f.failure. What it
 // leaves undone is tried again, or found by sweep.
 func (e *mover) rollBack(ctx context.Context, f *activeMove) error {
-	if err := each(ctx, f.sources, func(claim *karpv1.NodeClaim) error { return e.unmark(ctx, claim) }); err != nil {
+	if err := write.Each(ctx, f.sources, func(claim *karpv1.NodeClaim) error { return e.unmark(ctx, claim) }); err != nil {
 		return err
 	}
 	log.FromContext(ctx).Info("ended a move", "move", f.ID, "outcome", outcomeRolledBack, "cause", f.failure)
 	metrics.Moves.WithLabelValues(reasons.Of(f.Reason).Label(), outcomeRolledBack).Inc()
 	metrics.DisruptionFailures.WithLabelValues(f.labels()...).Inc()
 	for _, claim := range f.sources {
-		e.tell(e.Events.Warning, claim, "DisruptionRolledBack", fmt.Sprintf("The node stays, and its move (%s) is undone: %s", f.Reason, f.failure))
+		e.Tell(e.Events.Warning, claim, "DisruptionRolledBack", fmt.Sprintf("The node stays, and its move (%s) is undone: %s", f.Reason, f.failure))
 		e.backOff(claim.Status.NodeName, f.failure)
 	}
-	return each(ctx, f.replacements, func(claim *karpv1.NodeClaim) error {
+	return write.Each(ctx, f.replacements, func(claim *karpv1.NodeClaim) error {
 		if annotations.HeldFor(claim) != f.ID || claim.UID == "" {
 			return nil
 		}
@@ -83,7 +84,7 @@ func (e *mover) sweep(ctx context.Context, cluster *model.Cluster) error {
 			others = append(others, claim)
 		}
 	}
-	return each(ctx, others, func(claim *karpv1.NodeClaim) error {
+	return write.Each(ctx, others, func(claim *karpv1.NodeClaim) error {
 		switch id := annotations.HeldFor(claim); {
 		case id == "":
 			return e.unmark(ctx, claim)

@@ -35,7 +35,7 @@ func (e *mover) mark(ctx context.Context, claim *karpv1.NodeClaim, reason string
 
 // marked reports whether a claim or its node bears any sign of a move's source.
 func (e *mover) marked(claim *karpv1.NodeClaim) bool {
-	node := e.nodeOf(claim)
+	node := e.NodeOf(claim)
 	return annotations.HasMove(claim) || kube.Reached(claim, karpv1.ConditionDisruptionReason) || tainted(node) && node.DeletionTimestamp == nil
 }
 

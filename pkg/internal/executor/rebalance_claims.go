@@ -11,6 +11,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
@@ -60,7 +61,7 @@ func (r *rebalancer) launch(ctx context.Context, cluster *model.Cluster, decided
 			claims, r.claims[claim.Name] = append(claims, claim), &heldClaim{goals: goals, wanted: cluster.Now}
 		}
 	}
-	return each(ctx, claims, func(claim *karpv1.NodeClaim) error {
+	return write.Each(ctx, claims, func(claim *karpv1.NodeClaim) error {
 		return r.createReplacement(ctx, claim, annotations.Rebalancing, fmt.Sprintf("Launching for pods that %s moves", r.claims[claim.Name].goals[0].strategy))
 	})
 }
@@ -93,7 +94,7 @@ func (r *rebalancer) tend(ctx context.Context, cluster *model.Cluster, relocatio
 	for _, c := range lo.Uniq(lo.FlatMap(lo.Values(known), func(h *heldClaim, _ int) []goal { return h.goals })) {
 		r.backoff.failed(c, cluster.Now)
 	}
-	return each(ctx, spent, func(claim *karpv1.NodeClaim) error { return r.discard(ctx, claim) })
+	return write.Each(ctx, spent, func(claim *karpv1.NodeClaim) error { return r.discard(ctx, claim) })
 }
 
 // openOne opens the first held node that is ready for a waiting relocation. One at a

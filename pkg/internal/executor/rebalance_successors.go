@@ -116,7 +116,7 @@ func (r *rebalancer) noteClosed(nodes []*corev1.Node) {
 // setClosed taints nodes or untaints them, and returns those on which that failed.
 func (r *rebalancer) setClosed(ctx context.Context, names []string, closed bool) (failed []string, _ error) {
 	done := make([]bool, len(names))
-	err := each(ctx, lo.Range(len(names)), func(i int) error {
+	err := write.Each(ctx, lo.Range(len(names)), func(i int) error {
 		node, err := write.Reader[corev1.Node](r.Live)(ctx, names[i])
 		if err == nil {
 			err = r.patchNode(ctx, node, func(node *corev1.Node) { kube.SetTaint(node, rebalancingTaint, closed) })

@@ -29,7 +29,9 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -141,7 +143,9 @@ var _ = Describe("Rebalancing", Label("server"), Ordered, ContinueOnFailure, fun
 		})
 	}
 	newLeader := func() {
-		e = New(Env{Client: apiClient, Live: apiClient, Core: core.RESTClient(), State: cached, Events: events.NewRecorder(apiClient, clk), Clock: clk}, disrupt.Options{})
+		e = New(Env{Access: cluster.Access{
+			Client: write.NewClient(apiClient, clk), Live: apiClient, Core: core.RESTClient(), State: cached, Events: events.NewRecorder(apiClient, clk), Clock: clk,
+		}}, disrupt.Options{})
 		r = e.rebalancer
 	}
 

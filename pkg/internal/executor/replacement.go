@@ -18,7 +18,7 @@ import (
 
 // ready reports whether a new node has its DaemonSet pods, and can take others.
 func (e *Env) ready(claim *karpv1.NodeClaim) bool {
-	node := e.nodeOf(claim)
+	node := e.NodeOf(claim)
 	return kube.Reached(claim, karpv1.ConditionInitialized) && node != nil && kube.Ready(node) && nomination.StageOf(node) != nomination.Cordoned
 }
 
@@ -27,7 +27,7 @@ func (e *Env) setOpen(ctx context.Context, claim *karpv1.NodeClaim, open bool) e
 	if !e.Nominate || !nomination.Wanted(claim) {
 		return nil
 	}
-	node, err := e.liveNode(ctx, claim)
+	node, err := e.LiveNode(ctx, claim)
 	if node == nil {
 		return cmp.Or(err, fmt.Errorf("the Node of NodeClaim %s is gone", claim.Name))
 	}
@@ -48,11 +48,11 @@ func (e *Env) release(ctx context.Context, claim *karpv1.NodeClaim) error {
 // One that is initialised counts against the budget when it goes, so it is left to
 // consolidation, if its pool has any.
 func (e *Env) discard(ctx context.Context, claim *karpv1.NodeClaim) error {
-	pods, err := e.livePods(ctx, claim)
+	pods, err := e.LivePods(ctx, claim.Status.NodeName)
 	if err != nil {
 		return err
 	}
-	node, err := e.liveNode(ctx, claim)
+	node, err := e.LiveNode(ctx, claim)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (e *Env) discard(ctx context.Context, claim *karpv1.NodeClaim) error {
 	if budgeted || annotations.HasPods(claim) || slices.ContainsFunc(pods, kube.Workload) {
 		return e.release(ctx, claim)
 	}
-	return e.deleteClaim(ctx, claim)
+	return e.DeleteClaim(ctx, claim)
 }
 
 // createReplacement creates a claim that running pods are to move to.

@@ -15,6 +15,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -39,7 +40,7 @@ var _ = Describe("an executor without a server", func() {
 	)
 	BeforeEach(func(ctx context.Context) {
 		objects, clk = informers.New(), clocktesting.NewFakeClock(plantest.Now)
-		e = New(Env{State: lo.Must(cache.New(ctx, objects, fake.NewFakeClient(), classes.Kind{}, clk, cache.Gates{})), Clock: clk}, disrupt.Options{})
+		e = New(Env{Access: cluster.Access{State: lo.Must(cache.New(ctx, objects, fake.NewFakeClient(), classes.Kind{}, clk, cache.Gates{})), Clock: clk}}, disrupt.Options{})
 	})
 
 	DescribeTable("counts a blocked node as eligible", func(ctx context.Context, reason string, cause plan.Hold, want map[string]float64) {

@@ -1,25 +1,18 @@
 package executor
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
-	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
@@ -28,37 +21,13 @@ import (
 // bufferTrial is how long after its creation a claim for a buffer can count as failed.
 const bufferTrial = 20 * time.Minute
 
-// RecordFailure notes on a claim's pool that its node has been of no use, and returns the
-// pool's record. cause completes "the last ...".
-func RecordFailure(ctx context.Context, c client.Client, live client.Reader, claim *karpv1.NodeClaim, cause string, now time.Time) (failed poolbackoff.Record, _ error) {
-	// The cache may not show the last failure yet. The chart allows a list, but no get.
-	read := func(ctx context.Context, name string) (*karpv1.NodePool, error) {
-		var pools karpv1.NodePoolList
-		if err := live.List(ctx, &pools, client.MatchingFields{"metadata.name": name}); err != nil || len(pools.Items) != 1 {
-			return nil, cmp.Or[error](err, apierrors.NewNotFound(schema.GroupResource{Resource: "nodepools"}, name))
-		}
-		return &pools.Items[0], nil
-	}
-	pool, err := read(ctx, kube.PoolName(claim))
-	if err == nil {
-		_, err = write.Retrying(write.Patch[*karpv1.NodePool], read)(ctx, c, pool, func(pool *karpv1.NodePool) {
-			failed = poolbackoff.Of(pool, now).With(claim, cause, now)
-			failed.Store(pool)
-		})
-	}
-	if client.IgnoreNotFound(err) != nil {
-		return failed, fmt.Errorf("recording the failure of NodeClaim %s: %w", claim.Name, err)
-	}
-	return failed, nil
-}
-
 // withoutBackedOff records the nodes that the plan gives up on, and drops the launches
 // that this puts into back-off. The next plan sees the back-off for itself.
 func (e *launcher) withoutBackedOff(ctx context.Context, cluster *model.Cluster, decided *plan.Plan) ([]plan.Launch, error) {
 	launches := slices.Clone(decided.Launch)
 	var errs []error
 	for claim, cause := range unusedNodes(cluster, decided) {
-		failed, err := RecordFailure(ctx, e.Client, e.Live, claim, cause, e.Clock.Now())
+		failed, err := e.RecordFailure(ctx, claim, cause)
 		errs = append(errs, err)
 		launches = slices.DeleteFunc(launches, func(l plan.Launch) bool {
 			return failed.Waiting(cluster.Now) && l.NodePool == kube.PoolName(claim) && failed.Covers(l.InstanceType, l.Zone)

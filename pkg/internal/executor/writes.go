@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
@@ -19,17 +16,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
-const (
-	parallelWrites = 16
-	createAttempts = 4
-)
-
-// each calls do for every item, several at a time. One failure stops no other.
-func each[T any](ctx context.Context, items []T, do func(T) error) error {
-	errs := make([]error, len(items))
-	workqueue.ParallelizeUntil(ctx, parallelWrites, len(items), func(i int) { errs[i] = do(items[i]) })
-	return errors.Join(append(errs, ctx.Err())...)
-}
+const createAttempts = 4
 
 // create sends a create again while its outcome is unknown. If it stays so, later plans
 // count on the claim for as long as it could still appear. reason is a metric's label.
@@ -67,7 +54,7 @@ func refused(err error) bool {
 
 // updateClaim outlasts conflicts, and makes later snapshots show the result.
 func (e *Env) updateClaim(ctx context.Context, patch write.Func[*karpv1.NodeClaim], claim *karpv1.NodeClaim, change func(*karpv1.NodeClaim)) (*karpv1.NodeClaim, error) {
-	updated, err := write.Retrying(patch, write.Reader[karpv1.NodeClaim](e.Live))(ctx, e.Client, claim, change)
+	updated, err := write.Retrying(patch, e.LiveClaim)(ctx, e.Client, claim, change)
 	if err != nil {
 		e.State.MayHavePatched(claim)
 	} else if updated != claim {
@@ -83,51 +70,11 @@ func (e *Env) patchNode(ctx context.Context, node *corev1.Node, change func(*cor
 	return err
 }
 
-// liveNode returns nil for a claim that has no Node.
-func (e *Env) liveNode(ctx context.Context, claim *karpv1.NodeClaim) (*corev1.Node, error) {
-	name := claim.Status.NodeName
-	if cached := e.nodeOf(claim); cached != nil {
-		name = cached.Name
-	}
-	if name == "" {
-		return nil, nil
-	}
-	node := &corev1.Node{}
-	if err := e.Live.Get(ctx, client.ObjectKey{Name: name}, node); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("reading Node %s: %w", name, err)
-	}
-	return lo.Ternary(node.UID != "" && node.Spec.ProviderID == claim.Status.ProviderID, node, nil), nil
-}
-
 // updateNode changes a claim's Node, if it has one.
 func (e *Env) updateNode(ctx context.Context, claim *karpv1.NodeClaim, change func(*corev1.Node)) error {
-	node, err := e.liveNode(ctx, claim)
+	node, err := e.LiveNode(ctx, claim)
 	if node == nil {
 		return err
 	}
 	return e.patchNode(ctx, node, change)
-}
-
-func (e *Env) nodeOf(claim *karpv1.NodeClaim) *corev1.Node {
-	return lo.FirstOrEmpty(e.State.NodesOf(claim))
-}
-
-func (e *Env) deleteClaim(ctx context.Context, claim *karpv1.NodeClaim) error {
-	defer e.State.MayHavePatched(claim)
-	if err := e.Client.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID}); err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("deleting NodeClaim %s: %w", claim.Name, err)
-	}
-	return nil
-}
-
-// livePods asks the API server for the pods on a claim's node.
-func (e *Env) livePods(ctx context.Context, claim *karpv1.NodeClaim) ([]*corev1.Pod, error) {
-	if claim.Status.NodeName == "" {
-		return nil, nil
-	}
-	var pods corev1.PodList
-	if err := e.Live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": claim.Status.NodeName}); err != nil {
-		return nil, fmt.Errorf("listing the pods of Node %s: %w", claim.Status.NodeName, err)
-	}
-	return lo.ToSlicePtr(pods.Items), nil
 }

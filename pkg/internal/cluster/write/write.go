@@ -4,10 +4,12 @@ package write
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -87,6 +89,19 @@ func Reader[T any, P interface {
 }](live client.Reader) func(ctx context.Context, name string) (P, error) {
 	return func(ctx context.Context, name string) (P, error) {
 		object := P(new(T))
-		return object, live.Get(ctx, client.ObjectKey{Name: name}, object)
+		if err := live.Get(ctx, client.ObjectKey{Name: name}, object); err != nil {
+			return object, fmt.Errorf("reading %s: %w", name, err)
+		}
+		return object, nil
 	}
+}
+
+// Parallel is how many writes of one task are in flight at once.
+const Parallel = 16
+
+// Each calls do for every item, several at a time. One failure stops no other.
+func Each[T any](ctx context.Context, items []T, do func(T) error) error {
+	errs := make([]error, len(items))
+	workqueue.ParallelizeUntil(ctx, Parallel, len(items), func(i int) { errs[i] = do(items[i]) })
+	return errors.Join(append(errs, ctx.Err())...)
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
@@ -129,9 +130,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	succeeded(metrics.LoopDisruption, clk.Now())
 	for ctx.Err() == nil {
 		next, err := l.Step(ctx, clk.Now())
-		if err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "failed, and will try again")
-		}
+		controllers.LogError(ctx, err, "failed, and will try again")
 		timer := clk.NewTimer(next.Sub(clk.Now()))
 		select {
 		case <-ctx.Done():

@@ -4,8 +4,6 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler"
@@ -18,13 +16,15 @@ import (
 )
 
 // addLoop returns the loop with an executor that carries its plans out.
-func addLoop(ctx context.Context, mgr manager.Manager, env controllers.Env, core rest.Interface, shifts *zonalshift.Watcher, settings *options.Options) (*autoscaler.Loop, error) {
+func addLoop(ctx context.Context, env controllers.Env, shifts *zonalshift.Watcher, settings *options.Options) (*autoscaler.Loop, error) {
 	clk := &autoscaler.Clock{Clock: env.Clock}
-	return newLoop(ctx, mgr, env, settings, autoscaler.Env{
+	access := env.Access
+	access.Clock = clk
+	return newLoop(ctx, env, settings, autoscaler.Env{
 		Clock: clk, Shifted: shifts.Shifted,
 		Snapshot: func(ctx context.Context) (*model.Cluster, error) { return env.State.Snapshot(ctx, env.Cloud) },
 		Executor: executor.New(executor.Env{
-			Client: env.Client, Live: env.Live, Core: core, State: env.State, Events: env.Events, Clock: clk, Nominate: !settings.DisableReservations,
+			Access: access, Nominate: !settings.DisableReservations,
 			Foreign: func(ctx context.Context, node *corev1.Node) bool {
 				_, err := env.Cloud.Get(ctx, node.Spec.ProviderID)
 				return env.ReportNotOwned(node, err)
@@ -35,23 +35,23 @@ func addLoop(ctx context.Context, mgr manager.Manager, env controllers.Env, core
 
 // addShadowLoop returns the loop with an executor that only reports. env has no client
 // for writes, and no recorder of events.
-func addShadowLoop(ctx context.Context, mgr manager.Manager, env controllers.Env, settings options.Options) (*autoscaler.Loop, error) {
+func addShadowLoop(ctx context.Context, env controllers.Env, settings options.Options) (*autoscaler.Loop, error) {
 	// Every node is Karpenter's, and the point is to see what would become of it.
 	settings.DisruptAdoptedNodes, settings.PauseDisruption, settings.DeschedulerDryRun = true, false, false
 	clk := &autoscaler.Clock{Clock: env.Clock}
 	view := &shadow.View{State: env.State, Cloud: env.Cloud, Clock: clk}
-	return newLoop(ctx, mgr, env, &settings, autoscaler.Env{
+	return newLoop(ctx, env, &settings, autoscaler.Env{
 		Clock: clk, Snapshot: view.Snapshot, Executor: &shadow.Reporter{View: view}, Shifted: func(context.Context, string) bool { return false },
 	})
 }
 
-func newLoop(ctx context.Context, mgr manager.Manager, env controllers.Env, settings *options.Options, parts autoscaler.Env) (*autoscaler.Loop, error) {
-	policies, err := policysource.New(mgr, env, settings)
+func newLoop(ctx context.Context, env controllers.Env, settings *options.Options, parts autoscaler.Env) (*autoscaler.Loop, error) {
+	policies, err := policysource.New(env, settings)
 	if err != nil {
 		return nil, err
 	}
 	parts.State, parts.Policy = env.State, policies.Current
 	loop := autoscaler.New(parts, settings)
 	policies.Changed = func() { loop.Notify(autoscaler.Unbalanced) }
-	return loop, loop.Watch(ctx, mgr.GetCache())
+	return loop, loop.Watch(ctx, env.Manager.GetCache())
 }

@@ -16,7 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler/shadow"
@@ -46,49 +48,46 @@ const planningAllowance = 5 * time.Second
 // drives the loop, once the caches have filled and it leads.
 func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addClassController func(controllers.Env) error, clk clock.Clock, settings *options.Options) (*autoscaler.Loop, error) {
 	gates := settings.FeatureGates
-	cluster, err := cache.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), provider, clk, gates.Gates)
+	state, err := cache.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), provider, clk, gates.Gates)
 	if meta.IsNoMatchError(err) {
 		return nil, fmt.Errorf("%w; install the CRDs in the chart's crds folder", err)
 	} else if err != nil {
 		return nil, err
 	}
-	metrics.FollowCaches(cluster.Synced)
+	metrics.FollowCaches(state.Synced)
 	if err := errors.Join(
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(*http.Request) error {
-			return lo.Ternary(cluster.Synced(), nil, errors.New("the caches are still filling"))
+			return lo.Ternary(state.Synced(), nil, errors.New("the caches are still filling"))
 		}),
 	); err != nil {
 		return nil, err
 	}
+	access := cluster.Access{Live: mgr.GetAPIReader(), State: state, Clock: clk}
 	if settings.ShadowMode {
-		return addShadowLoop(ctx, mgr, controllers.Env{Live: mgr.GetAPIReader(), State: cluster, Cloud: metrics.Measured(provider, shadow.Name), Clock: clk}, *settings)
+		return addShadowLoop(ctx, controllers.Env{Access: access, Manager: mgr, Cloud: metrics.Measured(provider, shadow.Name)}, *settings)
 	}
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, fmt.Errorf("making a client for evictions: %w", err)
 	}
-	recorder := events.NewRecorder(mgr.GetClient(), clk)
-	writer := controllers.NewWriter(mgr.GetClient(), clk)
+	access.Client, access.Core, access.Events = write.NewClient(mgr.GetClient(), clk), core.RESTClient(), events.NewRecorder(mgr.GetClient(), clk)
 	var shifts *zonalshift.Watcher
 	env := func(controller string) controllers.Env {
-		return controllers.Env{
-			Name: controller, Manager: mgr, Client: writer, Live: mgr.GetAPIReader(), State: cluster,
-			Cloud: metrics.Measured(shifts.Guard(provider), controller), Events: recorder, Clock: clk,
-		}
+		return controllers.Env{Access: access, Name: controller, Manager: mgr, Cloud: metrics.Measured(shifts.Guard(provider), controller)}
 	}
 	// The environments that are made from here on respect zonal shifts.
 	if shifts, err = addSignals(provider, env, settings); err != nil {
 		return nil, err
 	}
 	metrics.DisruptionPaused.WithLabelValues().Set(lo.Ternary(settings.PauseDisruption, 1.0, 0))
-	loop, err := addLoop(ctx, mgr, env(autoscaler.Name), core.RESTClient(), shifts, settings)
+	loop, err := addLoop(ctx, env(autoscaler.Name), shifts, settings)
 	if err != nil {
 		return nil, err
 	}
 	attempts, drifts := &nodepool.Attempts{}, &drift.Controller{Env: env("nodeclaim.drift")}
 	errs := []error{
-		mgr.Add(recorder),
+		mgr.Add(access.Events),
 		(&garbage.Collector{Env: env("garbagecollection"), Listed: drifts.Listed}).Register(),
 		mgr.Add(&clustermetrics.Observer{Env: env("metrics"), Brief: settings.DisableClusterStateObservability}),
 		addClassController(env("nodeclass")),
@@ -98,12 +97,12 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addC
 		(&lifecycle.Activity{Env: env("nodeclaim.activity")}).Register(),
 		drifts.Register(),
 		(&drift.Outgoing{Env: env("node.outgoing")}).Register(),
-		(&termination.Controller{Env: env("node.termination"), Core: core.RESTClient()}).Register(),
+		(&termination.Controller{Env: env("node.termination")}).Register(),
 		(&nomination.Stages{
 			Env: env("reservation.stages"), Disabled: settings.DisableReservations, PlanWait: settings.BatchMaxDuration + planningAllowance,
 		}).Register(),
 	}
-	if cluster.Overlays.Watched() {
+	if state.Overlays.Watched() {
 		errs = append(errs, (&nodeoverlay.Controller{Env: env("nodeoverlay")}).Register())
 	}
 	if settings.ReplaceForDaemonSets {

@@ -11,14 +11,13 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 )
 
 var _ = Describe("a lagging watch", func() {
 	It("has no patch sent that demands a version which the controller has replaced", func() {
 		connection := rest.CopyConfig(kubeConfig)
 		connection.Wrap(network.wrap)
-		writer := controllers.NewWriter(lo.Must(client.New(connection, client.Options{Scheme: api.Scheme()})), clk)
+		writer := write.NewClient(lo.Must(client.New(connection, client.Options{Scheme: api.Scheme()})), clk)
 		name := func(claim *karpv1.NodeClaim) { claim.Status.NodeName = "a" }
 		label := func(claim *karpv1.NodeClaim) { claim.Labels = map[string]string{"a": "b"} }
 

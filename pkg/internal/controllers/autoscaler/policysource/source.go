@@ -18,7 +18,6 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/usage"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
@@ -67,9 +66,10 @@ func (s signal) raise() {
 	}
 }
 
-// New adds a source to a manager that has not started. If the settings name no
+// New adds a source to the manager, which has not started. If the settings name no
 // ConfigMap, the source never has a policy.
-func New(mgr manager.Manager, env controllers.Env, settings *options.Options) (*Source, error) {
+func New(env controllers.Env, settings *options.Options) (*Source, error) {
+	mgr := env.Manager
 	env.Name = "policy"
 	s := &Source{env: env, elected: mgr.Elected(), edited: make(signal, 1), remeasure: make(signal, 1)}
 	if settings.DeschedulerPolicy == "" {

@@ -26,6 +26,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/yaml"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler/policysource"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
@@ -97,9 +98,9 @@ var _ = Describe("a source with the chart's rights", func() {
 			LeaderElection: true, LeaderElectionID: "karpenter-leader-election", LeaderElectionNamespace: configMap.Namespace, LeaderElectionReleaseOnCancel: true,
 		})
 		Expect(err).NotTo(HaveOccurred())
-		env := controllers.Env{Live: mgr.GetAPIReader(), Events: events.NewRecorder(mgr.GetClient(), clk), Clock: clk}
+		env := controllers.Env{Manager: mgr, Access: cluster.Access{Live: mgr.GetAPIReader(), Events: events.NewRecorder(mgr.GetClient(), clk), Clock: clk}}
 		Expect(mgr.Add(env.Events)).To(Succeed())
-		s, err := policysource.New(mgr, env, &options.Options{DeschedulerPolicy: configMap.Name, LeaderElectionNamespace: configMap.Namespace})
+		s, err := policysource.New(env, &options.Options{DeschedulerPolicy: configMap.Name, LeaderElectionNamespace: configMap.Namespace})
 		Expect(err).NotTo(HaveOccurred())
 		notices := make(chan struct{}, 1)
 		changed, s.Changed = notices, func() {

@@ -12,11 +12,11 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	driftcontroller "github.com/stowage-sh/stowage/pkg/internal/controllers/nodeclaim/drift"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
@@ -69,14 +69,11 @@ func (c *View) lookUp(ctx context.Context) {
 	c.classes, c.looked = map[string]model.NodeClass{}, c.Clock.Now()
 	for _, class := range classes {
 		var err error
-		if c.classes[class.GetName()], err = c.Cloud.Preview(ctx, class); err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "resolving a node class", c.State.Cloud.Class.Kind, class.GetName())
-		}
+		c.classes[class.GetName()], err = c.Cloud.Preview(ctx, class)
+		controllers.LogError(ctx, err, "resolving a node class", c.State.Cloud.Class.Kind, class.GetName())
 	}
 	listed, err := c.Cloud.List(ctx)
-	if err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "listing instances")
-	}
+	controllers.LogError(ctx, err, "listing instances")
 	c.instances = driftcontroller.Instances(listed)
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -21,12 +20,9 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
 
-const (
-	parallelWrites = 16
-	// passInterval paces the passes while a node is nominated. Following every pod
-	// event instead would cost more and gain little.
-	passInterval = 500 * time.Millisecond
-)
+// passInterval paces the passes while a node is nominated. Following every pod
+// event instead would cost more and gain little.
+const passInterval = 500 * time.Millisecond
 
 // Stages moves all nominated nodes through their stages in one pass, as each
 // depends on the pods of the others. It also retires records that have served.
@@ -73,9 +69,7 @@ func (s *Stages) Reconcile(ctx context.Context, _ string) (time.Duration, error)
 			writes = append(writes, func() error { return s.retire(ctx, claim) })
 		}
 	}
-	workqueue.ParallelizeUntil(ctx, parallelWrites, len(writes), func(i int) {
-		controllers.LogError(ctx, controllers.IgnoreStale(writes[i]()), "advancing a reservation")
-	})
+	controllers.LogError(ctx, write.Each(ctx, writes, func(send func() error) error { return controllers.IgnoreStale(send()) }), "advancing a reservation")
 	switch {
 	case len(view.Nominated) > 0:
 		return passInterval, nil

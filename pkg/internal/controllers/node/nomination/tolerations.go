@@ -33,7 +33,7 @@ func (t *Tolerations) Register() error {
 	recordChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return !annotations.SamePods(e.ObjectOld, e.ObjectNew) }}
 	// A StatefulSet's new pod has the name, and so the place, of the one before.
 	replaced := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}
-	return t.Controller(parallelWrites).
+	return t.Controller(write.Parallel).
 		For(&karpv1.NodeClaim{}, builder.WithPredicates(recordChanged)).
 		Watches(&corev1.Pod{}, controllers.Enqueue(0, func(pod *corev1.Pod) []string {
 			return kube.Names(t.State.ClaimsWithPlaceFor(kube.PodKey(pod)))

@@ -5,7 +5,6 @@ package termination
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -35,11 +33,7 @@ import (
 const minDrain = 5 * time.Second
 
 // Controller reconciles Nodes that are being deleted.
-type Controller struct {
-	controllers.Env
-	// Core is a client of the core API group, for evictions.
-	Core rest.Interface
-}
+type Controller struct{ controllers.Env }
 
 // Register adds the controller to the manager.
 func (c *Controller) Register() error {
@@ -80,7 +74,7 @@ func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration,
 	}
 	if j.claim != nil && j.claim.DeletionTimestamp == nil {
 		// The claim's deletion sets the deadline, and starts the search for new room.
-		return time.Second, c.Delete(ctx, j.claim)
+		return time.Second, c.DeleteClaim(ctx, j.claim)
 	}
 	if !c.dead(ctx, j) {
 		if wait, err := c.drain(ctx, j); wait > 0 || err != nil {
@@ -135,11 +129,11 @@ func (c *Controller) drain(ctx context.Context, j *job) (time.Duration, error) {
 		if now.Sub(closedAt(j.node)) < minDrain && !drain.Expired(deadline, now) {
 			return time.Second, nil
 		}
-		var pods corev1.PodList
-		if err := c.Live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": j.node.Name}); err != nil {
-			return 0, fmt.Errorf("confirming that the node is empty: %w", err)
+		pods, err := c.LivePods(ctx, j.node.Name)
+		if err != nil {
+			return 0, err
 		}
-		step = drain.Next(lo.ToSlicePtr(pods.Items), now, deadline)
+		step = drain.Next(pods, now, deadline)
 	}
 	if step.Remaining == 0 {
 		return 0, c.setCondition(ctx, j, func(edit conditions.Editor) { edit.True(karpv1.ConditionDrained) })

@@ -16,8 +16,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 )
 
-const parallelDeletions = 8
-
 // carryOut takes a step of a drain, and reports whether a pod could not be
 // removed. Such a pod holds up no other, and an event says what keeps it.
 func (c *Controller) carryOut(ctx context.Context, node *corev1.Node, step drain.Step) bool {
@@ -29,7 +27,7 @@ func (c *Controller) carryOut(ctx context.Context, node *corev1.Node, step drain
 	for _, pod := range step.Protected {
 		stays(pod, "it has the annotation "+karpv1.DoNotDisruptAnnotationKey)
 	}
-	workqueue.ParallelizeUntil(ctx, parallelDeletions, len(step.Delete), func(i int) {
+	workqueue.ParallelizeUntil(ctx, write.Parallel, len(step.Delete), func(i int) {
 		pod, grace := step.Delete[i].Pod, step.Delete[i].GraceSeconds
 		switch err := c.Client.Delete(ctx, write.Copy(pod), client.GracePeriodSeconds(grace), client.Preconditions{UID: &pod.UID}); {
 		case err == nil:

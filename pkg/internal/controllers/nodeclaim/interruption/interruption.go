@@ -5,14 +5,12 @@ package interruption
 
 import (
 	"context"
-	"fmt"
 	"path"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 )
 
@@ -28,14 +26,6 @@ func claimsByInstance(env controllers.Env) map[string]*karpv1.NodeClaim {
 	return claims
 }
 
-// tell raises an event on a claim and on its Node.
-func tell(env controllers.Env, raise func(client.Object, string, string), claim *karpv1.NodeClaim, reason, message string) {
-	raise(claim, reason, message)
-	for _, node := range env.State.NodesOf(claim) {
-		raise(node, reason, message)
-	}
-}
-
 // giveUp deletes a claim, and reports whether it was this call that did. reason
 // labels the disruption metric.
 func giveUp(ctx context.Context, env controllers.Env, claim *karpv1.NodeClaim, reason string) (bool, error) {
@@ -43,16 +33,16 @@ func giveUp(ctx context.Context, env controllers.Env, claim *karpv1.NodeClaim, r
 	for attempt := 1; claim.DeletionTimestamp == nil; attempt++ {
 		err := env.Discard(ctx, claim, reason, eventReason, message)
 		if err == nil {
-			tell(env, env.Events.Warning, claim, eventReason, message)
+			env.Tell(env.Events.Warning, claim, eventReason, message)
 			return true, nil
 		}
 		if !apierrors.IsConflict(err) || attempt == 5 {
 			return false, client.IgnoreNotFound(err)
 		}
 		// The cache is behind, perhaps on the deletion for a duplicate of this notice.
-		stored, err := write.Reader[karpv1.NodeClaim](env.Live)(ctx, claim.Name)
+		stored, err := env.LiveClaim(ctx, claim.Name)
 		if client.IgnoreNotFound(err) != nil {
-			return false, fmt.Errorf("reading NodeClaim %s: %w", claim.Name, err)
+			return false, err
 		}
 		if stored.UID != claim.UID {
 			break

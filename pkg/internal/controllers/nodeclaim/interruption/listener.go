@@ -124,13 +124,13 @@ func (l *Listener) react(ctx context.Context, kind cloud.NoticeKind, claim *karp
 	case !known, kind == cloud.InstanceTerminated && claim.DeletionTimestamp != nil: // Every termination has this echo.
 		return nil
 	case kind == cloud.RebalanceRecommended:
-		tell(l.Env, l.Events.Normal, claim, r.event, r.message)
+		l.Tell(l.Events.Normal, claim, r.event, r.message)
 		return nil
 	case r.avoid != "":
 		// This precedes the deletion, or the replacement could be of the same offering.
 		l.Signals.Avoid(claim.Labels[corev1.LabelInstanceTypeStable], claim.Labels[corev1.LabelTopologyZone], claim.Labels[karpv1.CapacityTypeLabelKey], r.avoid)
 	}
-	tell(l.Env, l.Events.Warning, claim, r.event, r.message)
+	l.Tell(l.Events.Warning, claim, r.event, r.message)
 	_, err := giveUp(ctx, l.Env, claim, string(kind))
 	return err
 }

@@ -76,7 +76,7 @@ func (s *StatusChecker) health(troubles []cloud.Trouble) *repair.Health {
 func (s *StatusChecker) force(ctx context.Context, trouble cloud.Trouble, claim *karpv1.NodeClaim, health *repair.Health) error {
 	symptom := fmt.Sprintf("EC2's %s check has failed since %s", trouble.Kind, trouble.Since.Format(time.RFC3339))
 	if cause, obstacle := health.Obstacle(kube.PoolName(claim)); cause != "" {
-		tell(s.Env, s.Events.Warning, claim, "NodeRepairBlocked", symptom+", but "+obstacle)
+		s.Tell(s.Events.Warning, claim, "NodeRepairBlocked", symptom+", but "+obstacle)
 		return nil
 	}
 	if err := s.replace(ctx, trouble, claim, "instance_status_failure", symptom+"; pods are deleted without waiting for PDBs"); err != nil {
@@ -90,7 +90,7 @@ func (s *StatusChecker) force(ctx context.Context, trouble cloud.Trouble, claim 
 }
 
 func (s *StatusChecker) replace(ctx context.Context, trouble cloud.Trouble, claim *karpv1.NodeClaim, reason, message string) error {
-	tell(s.Env, s.Events.Warning, claim, "InstanceUnhealthy", message)
+	s.Tell(s.Events.Warning, claim, "InstanceUnhealthy", message)
 	deleted, err := giveUp(ctx, s.Env, claim, reason)
 	if deleted {
 		log.FromContext(ctx).Info("gave up an instance", "NodeClaim", claim.Name, "cause", message)

@@ -21,7 +21,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool"
-	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
@@ -100,7 +99,7 @@ func (c *Controller) join(ctx context.Context, claim *karpv1.NodeClaim) (time.Du
 	}
 	node := nodes[0]
 	if node.DeletionTimestamp != nil {
-		return 0, c.Delete(ctx, claim)
+		return 0, c.DeleteClaim(ctx, claim)
 	}
 	if !registration.Done(node, claim) {
 		err := c.register(ctx, claim, node)
@@ -119,7 +118,7 @@ func (c *Controller) join(ctx context.Context, claim *karpv1.NodeClaim) (time.Du
 	if !initialized && reason == "" {
 		// The label makes the node count against budgets, which the deletion of a claim that
 		// was still booting has not allowed for.
-		if current, err := c.reread(ctx, claim); err != nil || current.DeletionTimestamp != nil {
+		if current, err := c.LiveClaim(ctx, claim.Name); err != nil || current.DeletionTimestamp != nil {
 			return 0, err
 		}
 		_, err := write.Patch(ctx, c.Client, node, func(node *corev1.Node) { node.Labels[karpv1.InitializedLabelKey] = "true" })
@@ -217,7 +216,7 @@ func (c *Controller) overdue(claim *karpv1.NodeClaim) bool {
 func (c *Controller) timeOut(ctx context.Context, claim *karpv1.NodeClaim, cause string) error {
 	message := fmt.Sprintf("No node registered within %.0f minutes: %s", RegistrationTimeout.Minutes(), cause)
 	// This comes first, since the claim's deletion sets off the next plan.
-	if _, err := executor.RecordFailure(ctx, c.Client, c.Live, claim, fmt.Sprintf("did not join within %.0f minutes", RegistrationTimeout.Minutes()), c.Clock.Now()); err != nil {
+	if _, err := c.RecordFailure(ctx, claim, fmt.Sprintf("did not join within %.0f minutes", RegistrationTimeout.Minutes())); err != nil {
 		log.FromContext(ctx).Error(err, "backing off")
 	}
 	if err := c.Discard(ctx, claim, "registration_timeout", "RegistrationTimeout", message); err != nil {

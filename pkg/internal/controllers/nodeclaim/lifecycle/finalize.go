@@ -69,7 +69,7 @@ func (c *Controller) settleLaunch(ctx context.Context, claim *karpv1.NodeClaim) 
 	if c.retryDelay(claim) > 0 {
 		return false, nil
 	}
-	claim, err := c.reread(ctx, claim)
+	claim, err := c.LiveClaim(ctx, claim.Name)
 	if err != nil || claim.Status.ProviderID != "" || annotations.LaunchToken(claim) == "" {
 		return false, err
 	}

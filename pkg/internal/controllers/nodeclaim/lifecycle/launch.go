@@ -40,7 +40,7 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 	name := claim.Spec.NodeClassRef.Name
 	class := c.State.Classes.Get(name)
 	if class != nil && annotations.LaunchToken(claim) != "" {
-		claim, err := c.reread(ctx, claim)
+		claim, err := c.LiveClaim(ctx, claim.Name)
 		if err != nil || claim.Status.ProviderID != "" || annotations.LaunchToken(claim) == "" || claim.DeletionTimestamp != nil {
 			return controllers.PollInterval, err
 		}
@@ -82,10 +82,6 @@ func (c *Controller) launch(ctx context.Context, claim *karpv1.NodeClaim) (time.
 		return 0, err
 	}
 	return c.attempt(ctx, claim, class, false)
-}
-
-func (c *Controller) reread(ctx context.Context, claim *karpv1.NodeClaim) (*karpv1.NodeClaim, error) {
-	return write.Reader[karpv1.NodeClaim](c.Live)(ctx, claim.Name)
 }
 
 func (c *Controller) attempt(ctx context.Context, claim *karpv1.NodeClaim, class model.NodeClass, replay bool) (time.Duration, error) {

@@ -1,4 +1,4 @@
-package controllers
+package write
 
 import (
 	"context"
@@ -29,9 +29,9 @@ const (
 
 var errSuperseded = errors.New("the cache does not show the controller's last change yet")
 
-// Writer is a client that spares a busy API server. Such a server's watches lag, so
+// Client spares a busy API server. Such a server's watches lag, so
 // reconcilers see old objects, and their doomed retries would keep it busy for good.
-type Writer struct {
+type Client struct {
 	client.Client
 
 	// versions holds, by UID, the version that the last patch left.
@@ -39,18 +39,18 @@ type Writer struct {
 	slots    chan struct{}
 }
 
-// NewWriter returns a Writer that has patched nothing.
-func NewWriter(c client.Client, clk clock.Clock) *Writer {
-	return &Writer{Client: c, versions: cache.NewExpiringWithClock(clk), slots: make(chan struct{}, claimPatches)}
+// NewClient returns a Client that has patched nothing.
+func NewClient(c client.Client, clk clock.Clock) *Client {
+	return &Client{Client: c, versions: cache.NewExpiringWithClock(clk), slots: make(chan struct{}, claimPatches)}
 }
 
-// Behind reports whether an object is older than this Writer's last patch of it.
+// Behind reports whether an object is older than this Client's last patch of it.
 // The watch event that mends that is still to come.
-func (w *Writer) Behind(object client.Object) bool {
+func (w *Client) Behind(object client.Object) bool {
 	return w.superseded(object.GetUID(), object.GetResourceVersion())
 }
 
-func (w *Writer) superseded(uid types.UID, version string) bool {
+func (w *Client) superseded(uid types.UID, version string) bool {
 	stored, _ := w.versions.Get(uid)
 	written, _ := stored.(string)
 	order, err := resourceversion.CompareResourceVersion(version, written)
@@ -59,23 +59,23 @@ func (w *Writer) superseded(uid types.UID, version string) bool {
 
 // Patch fails with a conflict, and sends nothing, if the patch demands a version
 // that is known to be gone.
-func (w *Writer) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
+func (w *Client) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
 	return w.send(ctx, object, patch, func() error { return w.Client.Patch(ctx, object, patch, options...) })
 }
 
 // Status returns a writer whose Patch is like that of w.
-func (w *Writer) Status() client.SubResourceWriter { return statusWriter{w.Client.Status(), w} }
+func (w *Client) Status() client.SubResourceWriter { return statusWriter{w.Client.Status(), w} }
 
 type statusWriter struct {
 	client.SubResourceWriter
-	writer *Writer
+	writer *Client
 }
 
 func (s statusWriter) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.SubResourcePatchOption) error {
 	return s.writer.send(ctx, object, patch, func() error { return s.SubResourceWriter.Patch(ctx, object, patch, options...) })
 }
 
-func (w *Writer) send(ctx context.Context, object client.Object, patch client.Patch, request func() error) error {
+func (w *Client) send(ctx context.Context, object client.Object, patch client.Patch, request func() error) error {
 	if _, isClaim := object.(*karpv1.NodeClaim); isClaim {
 		select {
 		case w.slots <- struct{}{}:
