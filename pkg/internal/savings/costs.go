@@ -86,7 +86,7 @@ func (r *Report) total(settled *model.Snapshot) {
 func (r *Report) costsOf(settled *model.Snapshot, pools []*model.Pool) Costs {
 	names := lo.KeyBy(pools, func(pool *model.Pool) string { return pool.Name })
 	within := func(node Node, _ int) bool { return names[node.NodePool] != nil }
-	costs := Costs{Today: fleetOf(lo.Filter(r.Before, within)), Settled: fleetOf(lo.Filter(r.After, within))}
+	costs := Costs{Today: totalOf(lo.Filter(r.Before, within)), Settled: totalOf(lo.Filter(r.After, within))}
 	// A node that exists may be roomier than the catalog says, or of a type that its
 	// pool no longer sells, and so beat every new one.
 	costs.Floor = costOf(min(floor(settled, pools), costs.Settled.Hourly))
@@ -112,9 +112,9 @@ func floor(snap *model.Snapshot, pools []*model.Pool) float64 {
 	return placement.Floor(supply.New(&narrowed, classes, supply.Options{BestEffortMinValues: true}), pods)
 }
 
-func fleetOf(nodes []Node) Fleet {
+func totalOf(nodes []Node) Total {
 	nodes = lo.Filter(nodes, func(node Node, _ int) bool { return node.pooled() })
-	return Fleet{len(nodes), costOf(lo.SumBy(nodes, func(node Node) float64 { return node.HourlyPrice }))}
+	return Total{len(nodes), costOf(lo.SumBy(nodes, func(node Node) float64 { return node.HourlyPrice }))}
 }
 
 func costOf(hourly float64) Cost {

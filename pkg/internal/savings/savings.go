@@ -15,7 +15,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-// HoursPerMonth is the figure that AWS's own calculator uses.
+// HoursPerMonth is a twelfth of a year, as in AWS's own calculator.
 const HoursPerMonth = 730
 
 // maxRounds ends a simulation whose budgets let too few nodes go at a time.
@@ -40,8 +40,8 @@ type Report struct {
 
 // Costs are those of nodes that belong to pools.
 type Costs struct {
-	Today   Fleet `json:"today"`
-	Settled Fleet `json:"settled"`
+	Today   Total `json:"today"`
+	Settled Total `json:"settled"`
 	// Floor is a proven lower bound on the cost of new nodes for the pods that
 	// the settled nodes hold.
 	Floor Cost `json:"floor"`
@@ -53,8 +53,8 @@ type Pool struct {
 	Costs
 }
 
-// Fleet is a number of nodes and their cost.
-type Fleet struct {
+// Total is a number of nodes and their cost.
+type Total struct {
 	Nodes int `json:"nodes"`
 	Cost
 }
@@ -88,19 +88,19 @@ func Estimate(ctx context.Context, cluster *model.Cluster, options disrupt.Optio
 	}
 	report.warnOfGaps(today)
 
-	w := newWorld(cluster, today)
+	s := newSimulation(cluster, today)
 	// A policy's evictions need never end, and do not aim at cost.
 	options.Rebalancing.Policy = nil
-	hourly := fleetOf(report.Before).Hourly
+	hourly := totalOf(report.Before).Hourly
 	for {
 		progress(report.Rounds+1, hourly)
-		round := disrupt.Plan(ctx, w.Cluster, options)
+		round := disrupt.Plan(ctx, s.Cluster, options)
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		report.Blocked = round.Blocked
 		if len(round.Remove)+len(round.Launch)+len(round.Place) == 0 {
-			report.warnOfStranded(round.Unschedulable)
+			report.warnOfUnschedulable(round.Unschedulable)
 			break
 		}
 		if report.Rounds == maxRounds {
@@ -108,11 +108,11 @@ func Estimate(ctx context.Context, cluster *model.Cluster, options disrupt.Optio
 			break
 		}
 		report.Rounds++
-		report.Evictions += w.apply(round)
+		report.Evictions += s.apply(round)
 		hourly += round.HourlyCost - lo.SumBy(round.Remove, func(r plan.Removal) float64 { return r.HourlyPrice })
 	}
 
-	settled := model.New(w.Cluster)
+	settled := model.New(s.Cluster)
 	report.After = describe(settled, prices)
 	report.total(settled)
 	return report, nil
@@ -130,7 +130,7 @@ func (r *Report) warnOfGaps(today *model.Snapshot) {
 	}
 }
 
-func (r *Report) warnOfStranded(pods []plan.Unschedulable) {
+func (r *Report) warnOfUnschedulable(pods []plan.Unschedulable) {
 	if len(pods) > 0 {
 		r.warn("The settled cost leaves out pods that lose their node and find no other, %d in all, such as %s: %s", len(pods), pods[0].Pod, pods[0].Reason)
 	}

@@ -63,8 +63,8 @@ var _ = Describe("an estimate", func() {
 
 	It("goes on, within the budget, until nothing is left to save", func() {
 		report := estimate(cluster)
-		Expect(report.Today).To(Equal(savings.Fleet{Nodes: 3, Cost: savings.Cost{Hourly: 0.576, Monthly: 420.48}}))
-		Expect(report.Settled).To(Equal(savings.Fleet{Nodes: 1, Cost: savings.Cost{Hourly: large, Monthly: 70.08}}))
+		Expect(report.Today).To(Equal(savings.Total{Nodes: 3, Cost: savings.Cost{Hourly: 0.576, Monthly: 420.48}}))
+		Expect(report.Settled).To(Equal(savings.Total{Nodes: 1, Cost: savings.Cost{Hourly: large, Monthly: 70.08}}))
 		Expect(report.Floor.Hourly).To(about(large))
 		Expect(report.Pools).To(ConsistOf(savings.Pool{Name: "general", Costs: report.Costs}))
 		Expect(report.Rounds).To(BeNumerically(">=", 3))
