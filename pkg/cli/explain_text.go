@@ -73,7 +73,7 @@ func (p *page) nodeReport(report *diagnose.NodeReport) {
 	}
 	if len(report.Pods) > 0 {
 		p.section("Its pods, each taken alone:")
-		p.table([]string{"POD", "OTHER NODES THAT FIT", "MOST COMMON REFUSAL"}, lo.Map(report.Pods, func(tenant diagnose.Tenant, _ int) []string {
+		p.table([]string{"POD", "OTHER NODES THAT FIT", "MOST COMMON REFUSAL"}, lo.Map(report.Pods, func(tenant diagnose.NodePod, _ int) []string {
 			fitting, refusing := lo.FilterReject(tenant.Elsewhere, func(v diagnose.Verdict, _ int) bool { return v.Fits })
 			return []string{tenant.Pod, strconv.Itoa(len(lo.FirstOrEmpty(fitting).Nodes)), lo.FirstOrEmpty(refusing).Reason}
 		}))

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -105,28 +104,23 @@ var _ = Describe("the event of a pod without a place", func() {
 		})
 	}
 
-	It("keeps the fix after a cause of many short words", func() {
-		sentence := explain.Shorten(strings.Repeat("é é ", 200) + "; do this")
-		Expect(len(sentence)).To(BeNumerically("<=", 256))
-		Expect(sentence).To(And(HavePrefix("é é"), HaveSuffix("...; do this"), Satisfy(utf8.ValidString)))
-	})
-
-	It("has one gist while usage moves, and another once the limit does", func() {
-		reason := func(limit, size string) string {
+	It("has one key while usage moves, and another once the limit does", func() {
+		limited := func(limit, size string) plan.Unschedulable {
 			pool := Pool("p", Limits("cpu", limit))
-			return rejectionIn(Cluster(pool, Node("n", pool, size, A), Pod("web", Size("12", "1Gi")))).Reason
+			return rejectionIn(Cluster(pool, Node("n", pool, size, A), Pod("web", Size("12", "1Gi"))))
 		}
-		Expect(reason("9", "m5.large")).NotTo(Equal(reason("9", "m5.xlarge")))
-		Expect(explain.Gist(reason("9", "m5.large"))).To(Equal(explain.Gist(reason("9", "m5.xlarge"))))
-		Expect(explain.Gist(reason("9", "m5.large"))).NotTo(Equal(explain.Gist(reason("10", "m5.large"))))
+		Expect(limited("9", "m5.large").Reason).NotTo(Equal(limited("9", "m5.xlarge").Reason))
+		Expect(limited("9", "m5.large").Key).To(Equal(limited("9", "m5.xlarge").Key))
+		Expect(limited("9", "m5.large").Key).NotTo(Equal(limited("10", "m5.large").Key))
 
-		starved := func(free int) string {
+		inSubnet := func(id string, free int) plan.Unschedulable {
 			cluster := Cluster(Pool("p", Allowing(Zone, A)), VPCCNI(), Pod("web"))
-			AddSubnet(cluster, "subnet-1", A, free)
-			return rejectionIn(cluster).Reason
+			AddSubnet(cluster, id, A, free)
+			return rejectionIn(cluster)
 		}
-		Expect(starved(3)).NotTo(Equal(starved(12)))
-		Expect(explain.Gist(starved(3))).To(Equal(explain.Gist(starved(12))))
+		Expect(inSubnet("subnet-1", 3).Reason).NotTo(Equal(inSubnet("subnet-1", 12).Reason))
+		Expect(inSubnet("subnet-1", 3).Key).To(Equal(inSubnet("subnet-1", 12).Key))
+		Expect(inSubnet("subnet-1", 3).Key).NotTo(Equal(inSubnet("subnet-2", 3).Key))
 	})
 })
 
@@ -138,7 +132,7 @@ var _ = Describe("warnings", func() {
 			snap := model.New(Cluster(objects...))
 			stock := supply.New(snap, snap.Classes, supply.Options{})
 			_, cuts := supply.Narrowing(snap.Pools[0])
-			all := lo.Flatten([][]string{explain.RuleWarnings(stock, snap.Pods), explain.DaemonWarnings(stock), explain.PoolWarnings("general", cuts)})
+			all := lo.Flatten([][]string{explain.RuleWarnings(stock, snap.Pods), explain.DaemonWarnings(stock), explain.PoolWarnings(stock.NodePools[0], cuts)})
 			Expect(strings.Join(all, "\n")).To(Equal(want))
 		},
 		Entry("none for sound rules", "", pool, DaemonSet("agent"), Pod("web", Spread(Zone), Avoiding("web", Host), HostPort(80, "", ""))),

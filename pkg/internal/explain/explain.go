@@ -1,35 +1,43 @@
-// Package explain turns rejections into sentences: the cause first, then the fix.
+// Package explain words the causes that the planners find, each as a problem and its fix.
 package explain
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/samber/lo"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-// maxLength is the longest sentence, in bytes.
-const maxLength = 256
+// Rejection says why a pod has no place.
+type Rejection struct {
+	Cause plan.Cause
+	message.Message
+}
 
-const ellipsis = "..."
+// Of returns the rejection as a plan has it.
+func (r Rejection) Of(pod string) plan.Unschedulable {
+	return plan.Unschedulable{Pod: pod, Cause: r.Cause, Reason: r.String(), Key: r.Key}
+}
 
 // Unschedulable says why no node can be launched for a pod of class. It names
 // only the nearest miss, however many pools there are.
-func Unschedulable(stock *supply.Supply, class *model.PodClass) (plan.Cause, string) {
+func Unschedulable(s *supply.Supply, class *model.PodClass) Rejection {
 	if class.Obstacle != nil {
-		return class.Obstacle.Cause, Shorten(class.Obstacle.Sentence)
+		return Rejection{class.Obstacle.Cause, message.Newf("%s", class.Obstacle.Sentence)}
 	}
 	var nearest []supply.Trial
-	for _, template := range stock.Templates {
-		if template.NodePool.Problem != "" {
+	for _, template := range s.Templates {
+		if template.NodePool.Fault != supply.NoFault {
 			continue
 		}
-		trial := stock.Try(class, template)
+		trial := s.Try(class, template)
 		if len(nearest) > 0 && trial.Stage > nearest[0].Stage {
 			nearest = nearest[:0]
 		}
@@ -37,95 +45,56 @@ func Unschedulable(stock *supply.Supply, class *model.PodClass) (plan.Cause, str
 			nearest = append(nearest, trial)
 		}
 	}
-	if len(nearest) == 0 || nearest[0].Cause == plan.CauseNodeAffinity || nearest[0].Cause == plan.CauseTaint {
-		if source := idleSourceFor(stock, class, len(nearest) == 0); source != nil {
-			return plan.CauseNoNodePool, Idle(source)
+	if len(nearest) == 0 {
+		return Rejection{plan.CauseNoNodePool, noUsablePool(s, class)}
+	}
+	// A node that can be launched for the pod alone has no cause of its own.
+	cause := cmp.Or(nearest[0].Cause, plan.CauseTopologySpread)
+	if cause == plan.CauseNodeAffinity || cause == plan.CauseTaint {
+		if pool := idlePoolFor(s, class); pool != nil {
+			return Rejection{plan.CauseNoNodePool, Idle(pool)}
 		}
 	}
-	if len(nearest) == 0 {
-		return plan.CauseNoNodePool, "No NodePool exists, so no node can be launched; create a NodePool and its EC2NodeClass"
-	}
-	cause := nearest[0].Cause
-	if nearest[0].Stage == supply.Launchable {
-		cause = plan.CauseTopologySpread
-	}
-	return cause, Shorten(sentence(stock, class, nearest))
+	return Rejection{cause, nearestMiss(s, class, nearest)}
 }
 
 // Preempting says why a pod that kube-scheduler has nominated still waits.
-func Preempting(node string) string {
-	return Shorten(fmt.Sprintf("The pod waits for the pods that it preempted on node %s to end; it needs no new node", node))
+func Preempting(node string) Rejection {
+	return Rejection{plan.CausePreemption, message.Newf("The pod waits for the pods that it preempted on node %s to end", node).Fixf("it needs no new node")}
 }
 
-func sentence(stock *supply.Supply, class *model.PodClass, nearest []supply.Trial) string {
+// nearestMiss takes the trials that got furthest.
+func nearestMiss(s *supply.Supply, class *model.PodClass, nearest []supply.Trial) message.Message {
 	trial := nearest[0]
 	pool := trial.Template.NodePool.Name
 	switch trial.Stage {
 	case supply.Unrelated, supply.Unselected:
-		return unselected(stock, class, nearest)
+		return unselected(s, class, nearest)
 	case supply.Untolerated, supply.OnlyUntolerated:
-		return untolerated(class, trial)
+		return message.Newf("The pod does not tolerate the taint %s of NodePool %q", class.Filter.Tolerations.Untolerated(trial.Template.Node).ToString(), pool).
+			Fixf("add a toleration or use a pool without that taint")
 	case supply.VolumeOutOfReach:
 		return volumeOutOfReach(trial)
 	case supply.TooSmall:
-		return tooSmall(stock.Snapshot, class, nearest)
+		return tooSmall(s.Snapshot, class, nearest)
 	case supply.RuleBroken:
-		return ruleBroken(stock, trial)
+		return ruleBroken(s, trial)
 	case supply.TooNarrow:
-		return fmt.Sprintf("NodePool %q sets minValues %d on %s, but the instance types that hold the pod span %d; allow more types or lower minValues",
-			pool, trial.Shortfall.Want, trial.Shortfall.Key, trial.Shortfall.Have)
+		return message.Newf("NodePool %q sets minValues %d on %s, but the instance types that hold the pod span %d",
+			pool, trial.Shortfall.Want, trial.Shortfall.Key, trial.Shortfall.Have).Fixf(lowerMinValues)
 	case supply.SoldOut:
-		return soldOut(nearest)
+		return soldOut(inFirstPool(nearest))
 	case supply.OverLimit:
-		return overLimit(nearest)
+		return overLimit(inFirstPool(nearest))
 	case supply.NoAddresses:
 		return noAddresses(class, nearest)
 	default:
-		return "The pod's topology spread cannot be met together with the other nodes of this plan; raise maxSkew or let its NodePool launch in every zone"
+		return message.Newf("The pod's topology spread cannot be met together with the other nodes of this plan").Fixf("raise maxSkew or let its NodePool launch in every zone")
 	}
 }
 
-// Shorten cuts a sentence to maxLength. Long words go first, as they are names,
-// so that the fix at the end survives.
-func Shorten(sentence string) string {
-	const shortest = 24
-	words := strings.Split(sentence, " ")
-	for excess := len(sentence) - maxLength; excess > 0; {
-		longest := slices.Index(words, slices.MaxFunc(words, func(a, b string) int { return len(a) - len(b) }))
-		word := words[longest]
-		if len(word) <= shortest {
-			return cutCause(strings.Join(words, " "))
-		}
-		keep := max(shortest, len(word)-excess, len(word)/2) - len(ellipsis)
-		tail := strings.ToValidUTF8(word[len(word)-keep/2:], "")
-		words[longest] = cut(word, keep-keep/2) + ellipsis + tail
-		excess -= len(word) - len(words[longest])
-	}
-	return strings.Join(words, " ")
-}
-
-// cutCause cuts the part of a long sentence that comes before its fix.
-func cutCause(sentence string) string {
-	var fix string
-	if at := strings.LastIndex(sentence, "; "); at >= 0 && len(sentence)-at <= maxLength/2 {
-		fix = sentence[at:]
-	}
-	return cut(sentence, maxLength-len(ellipsis)-len(fix)) + ellipsis + fix
-}
-
-// drifting matches the figures that move while a pod's cause stays the same.
-var drifting = regexp.MustCompile(`uses \S+ of its limit|has \d+ addresses left`)
-
-// Gist is equal for sentences that give the same cause and fix, and differ only in
-// what is used at the moment.
-func Gist(sentence string) string { return drifting.ReplaceAllString(sentence, "") }
-
-// cut returns at most size bytes of text, without splitting a character.
-func cut(text string, size int) string {
-	for size < len(text) && !utf8.RuneStart(text[size]) {
-		size--
-	}
-	return text[:min(size, len(text))]
+func inFirstPool(trials []supply.Trial) []supply.Trial {
+	return lo.Filter(trials, func(trial supply.Trial, _ int) bool { return trial.Template.NodePool == trials[0].Template.NodePool })
 }
 
 // list joins a few distinct values in sorted order.

@@ -3,42 +3,44 @@ package explain
 import (
 	"fmt"
 
+	"github.com/samber/lo"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-func ruleBroken(stock *supply.Supply, trial supply.Trial) string {
-	snap, rule, pool := stock.Snapshot, trial.Rule, trial.Template.NodePool.Name
+func ruleBroken(s *supply.Supply, trial supply.Trial) message.Message {
+	snap, rule, pool := s.Snapshot, trial.Rule, trial.Template.NodePool.Name
 	if rule == nil {
-		return fmt.Sprintf("The pod's volumes need more attachments than a node of NodePool %q has; use fewer volumes", pool)
+		return message.Newf("The pod's volumes need more attachments than a node of NodePool %q has", pool).Fixf(fewerVolumes)
 	}
-	key := rule.Key().Label
-	if trial.Template.Node.Domains[rule.Key().ID] == model.NoDomain {
-		return fmt.Sprintf("The pod's %s needs the node label %s, which NodePool %q does not set; %s",
-			RuleName(rule), key, pool, keyFix(stock, key, "add it to the pool or correct the topologyKey"))
-	}
-	switch {
+	const ownClaim = "give each pod a claim of its own"
+	switch key := rule.Key().Label; {
+	case trial.Template.Node.Domains[rule.Key().ID] == model.NoDomain:
+		return suggest(message.Newf("The pod's %s needs the node label %s, which NodePool %q does not set", RuleName(rule), key, pool).
+			Fixf("add it to the pool or correct the topologyKey"), NearKey(s, key))
 	case rule.Cause == plan.CauseHostPort:
-		return fmt.Sprintf("Host port %s is taken by %s on every new node of NodePool %q; change one of the two ports", rule.Subject, blocker(snap, trial), pool)
+		return message.Newf("Host port %s is taken by %s on every new node of NodePool %q", rule.Subject, blocker(snap, trial), pool).Fixf("change one of the two ports")
 	case rule.Disk:
-		return fmt.Sprintf("The pod's %s is in use by %s, and one node cannot mount it twice; give each pod a disk of its own", rule.Subject, blocker(snap, trial))
+		return message.Newf("The pod's %s is in use by %s, and one node cannot mount it twice", rule.Subject, blocker(snap, trial)).Fixf("give each pod a disk of its own")
 	case rule.Cause == plan.CauseVolume && rule.Kind == model.Repel:
-		return fmt.Sprintf("PersistentVolumeClaim %s is ReadWriteOncePod and %s uses it; give each pod a claim of its own", rule.Subject, blocker(snap, trial))
+		return message.Newf("PersistentVolumeClaim %s is ReadWriteOncePod and %s uses it", rule.Subject, blocker(snap, trial)).Fixf(ownClaim)
 	case rule.Cause == plan.CauseVolume:
-		return fmt.Sprintf("The pod shares PersistentVolumeClaim %s with pods in a zone where it can get no node; give each pod a claim of its own", rule.Subject)
+		return message.Newf("The pod shares PersistentVolumeClaim %s with pods in a zone where it can get no node", rule.Subject).Fixf(ownClaim)
 	case rule.Kind == model.Spread:
 		return skewed(snap, rule)
 	case rule.Kind == model.Attract && rule.Counter.Total == 0:
-		return fmt.Sprintf("The pod's affinity needs a pod with %s in its %s, and none has a node; start that pod or correct the selector", rule.Subject, key)
+		return message.Newf("The pod's affinity needs a pod with %s in its %s, and none has a node", rule.Subject, key).Fixf("start that pod or correct the selector")
 	case rule.Kind == model.Attract:
-		return fmt.Sprintf("The pod's affinity needs a pod with %s in its %s, and no room can be added beside one; make room there or widen the topologyKey", rule.Subject, key)
+		return message.Newf("The pod's affinity needs a pod with %s in its %s, and no room can be added beside one", rule.Subject, key).Fixf("make room there or widen the topologyKey")
 	case rule.Mirror:
-		return fmt.Sprintf("The anti-affinity of %s bars pods with %s from its %s, and no other can be opened; relax that rule or widen the NodePool",
-			blocker(snap, trial), rule.Subject, key)
+		return message.Newf("The anti-affinity of %s bars pods with %s from its %s, and no other can be opened", blocker(snap, trial), rule.Subject, key).
+			Fixf("relax that rule or widen the NodePool")
 	default:
-		return fmt.Sprintf("The pod's anti-affinity to %s rules out every %s that it can use (%s is in one); make it preferred or widen the NodePool",
-			rule.Subject, key, blocker(snap, trial))
+		return message.Newf("The pod's anti-affinity to %s rules out every %s that it can use (%s is in one)", rule.Subject, key, blocker(snap, trial)).
+			Fixf("make it preferred or widen the NodePool")
 	}
 }
 
@@ -51,6 +53,26 @@ func RuleName(rule *model.Rule) string {
 		return "pod affinity"
 	default:
 		return "pod anti-affinity"
+	}
+}
+
+// Rule names a rule and its subject in a few words.
+func Rule(rule *model.Rule) string {
+	switch key := rule.Key().Label; {
+	case rule.Cause == plan.CauseHostPort:
+		return "host port " + rule.Subject
+	case rule.Disk:
+		return rule.Subject
+	case rule.Cause == plan.CauseVolume:
+		return "shared claim " + rule.Subject
+	case rule.Kind == model.Spread:
+		return fmt.Sprintf("spread over %s, maxSkew %d", key, rule.MaxSkew)
+	case rule.Mirror:
+		return fmt.Sprintf("others' anti-affinity to %s by %s", rule.Subject, key)
+	case rule.Kind == model.Repel:
+		return fmt.Sprintf("anti-affinity to %s by %s", rule.Subject, key)
+	default:
+		return fmt.Sprintf("affinity to %s by %s", rule.Subject, key)
 	}
 }
 
@@ -68,32 +90,26 @@ func blocker(snap *model.Snapshot, trial supply.Trial) string {
 }
 
 // Counted returns, by name, the pods that a rule counts in the domain of node.
-func Counted(snap *model.Snapshot, rule *model.Rule, node *model.Node) (pods []*model.Pod) {
+func Counted(snap *model.Snapshot, rule *model.Rule, node *model.Node) []*model.Pod {
 	key := rule.Key().ID
-	for _, pod := range snap.Pods {
-		if pod.Node != nil && pod.Node.Domains[key] == node.Domains[key] && pod.Class.CountedBy(rule.Counter) {
-			pods = append(pods, pod)
-		}
-	}
-	return pods
+	return lo.Filter(snap.Pods, func(pod *model.Pod, _ int) bool {
+		return pod.Node != nil && pod.Node.Domains[key] == node.Domains[key] && pod.Class.CountedBy(rule.Counter)
+	})
 }
 
-func skewed(snap *model.Snapshot, rule *model.Rule) string {
+func skewed(snap *model.Snapshot, rule *model.Rule) message.Message {
 	counter, key := rule.Counter, rule.Key()
 	if domains := len(counter.Domains()); domains < int(rule.MinDomains) {
-		return fmt.Sprintf("The pod's spread needs minDomains %d of %s, but only %d can have a node; lower minDomains or widen the NodePool",
-			rule.MinDomains, key.Label, domains)
+		return message.Newf("The pod's spread needs minDomains %d of %s, but only %d can have a node", rule.MinDomains, key.Label, domains).
+			Fixf("lower minDomains or widen the NodePool")
 	}
 	least := counter.Least(rule.MinDomains)
-	var behind []string
-	for _, node := range snap.Nodes {
-		if counter.Sees(node) && counter.At(node) == least {
-			behind = append(behind, node.Labels[key.Label])
-		}
-	}
+	behind := lo.FilterMap(snap.Nodes, func(node *model.Node, _ int) (string, bool) {
+		return node.Labels[key.Label], counter.Sees(node) && counter.At(node) == least
+	})
+	why := message.Newf("needs its next pod in %s, where it can get no node", list(behind)).Fixf("let a NodePool launch there or raise maxSkew")
 	if len(behind) == 0 || key.PerNode {
-		return fmt.Sprintf("The pod's spread over %s (maxSkew %d) is exceeded by DaemonSet pods that match %s; narrow its selector", key.Label, rule.MaxSkew, rule.Subject)
+		why = message.Newf("is exceeded by DaemonSet pods that match %s", rule.Subject).Fixf("narrow its selector")
 	}
-	return fmt.Sprintf("The pod's spread over %s (maxSkew %d) needs its next pod in %s, where it can get no node; let a NodePool launch there or raise maxSkew",
-		key.Label, rule.MaxSkew, list(behind))
+	return why.Prefixf("The pod's spread over %s (maxSkew %d) ", key.Label, rule.MaxSkew)
 }

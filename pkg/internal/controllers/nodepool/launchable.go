@@ -59,7 +59,7 @@ func (c *Controller) reportLaunchable(ctx context.Context, pool *karpv1.NodePool
 		if snap.Pools[0].Static && c.StaticCapacity {
 			stock = stock.OfStatic()
 		}
-		if message = explain.Idle(stock.NodePools[0]); message != "" {
+		if message = explain.Idle(stock.NodePools[0]).String(); message != "" {
 			reason = reasonNothingOnOffer
 			c.Events.Warning(pool, reason, message)
 		}

@@ -199,7 +199,7 @@ var _ = Describe("a node", func() {
 			Pod("bare", On("one")), Pod("big", On("one"), Size("4", "1Gi"), OwnedBy("ReplicaSet", "big")))
 		Expect(report).To(And(HaveField("State", diagnose.Stays), HaveField("Cause", plan.HoldUnknown), HaveField("Reason", HavePrefix("Pod default/bare has no controller"))))
 		Expect(report.Requested.Cpu().String()).To(Equal("4100m"))
-		Expect(report.Pods).To(Equal([]diagnose.Tenant{
+		Expect(report.Pods).To(Equal([]diagnose.NodePod{
 			{Pod: "default/bare", Elsewhere: []diagnose.Verdict{{Fits: true, Reason: "fits", Nodes: []string{"two"}}}},
 			{Pod: "default/big", Elsewhere: []diagnose.Verdict{{Reason: "no room for 4 cpu (two has most, 1930m)", Nodes: []string{"two"}}}},
 		}))

@@ -18,21 +18,18 @@ import (
 // and then in all others.
 func findPod(cluster *model.Cluster, name, namespace string) (*corev1.Pod, error) {
 	all := slices.Concat(cluster.Pods, cluster.Finished)
-	if pod, found := lo.Find(all, func(pod *corev1.Pod) bool {
-		return kube.PodKey(pod) == name || kube.PodKey(pod) == namespace+"/"+name
-	}); found {
-		return pod, nil
-	}
-	keys := func(pods []*corev1.Pod) []string {
-		return lo.Map(pods, func(pod *corev1.Pod, _ int) string { return kube.PodKey(pod) })
+	keyOf := func(pod *corev1.Pod, _ int) string { return kube.PodKey(pod) }
+	keys := lo.Map(all, keyOf)
+	if at := slices.IndexFunc(keys, func(key string) bool { return key == name || key == namespace+"/"+name }); at >= 0 {
+		return all[at], nil
 	}
 	switch named := lo.Filter(all, func(pod *corev1.Pod, _ int) bool { return pod.Name == name }); len(named) {
 	case 0:
-		return nil, notFound("pod", name, keys(all))
+		return nil, notFound("pod", name, keys)
 	case 1:
 		return named[0], nil
 	default:
-		return nil, fmt.Errorf("%d pods are named %q; give the namespace too, as in %s", len(named), name, slices.Min(keys(named)))
+		return nil, fmt.Errorf("%d pods are named %q; give the namespace too, as in %s", len(named), name, slices.Min(lo.Map(named, keyOf)))
 	}
 }
 

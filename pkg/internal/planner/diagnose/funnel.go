@@ -8,27 +8,20 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
-	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-// gate is one rule that an offer has to pass.
-type gate struct {
-	rule   string
-	passes func(*supply.Offer) bool
-	// mend returns the ways to let a failing offer pass. It is nil, or returns none,
-	// if no edit would do.
-	mend func(*supply.Offer) []way
-}
-
-// examiner holds the offers of pools against one pod that has no node. Without a pod,
+// checker holds the offers of pools against one pod that has no node. Without a pod,
 // it applies only the pools' own rules.
-type examiner struct {
-	stock  *supply.Supply
+type checker struct {
+	supply *supply.Supply
 	snap   *model.Snapshot
 	pod    *model.Pod
 	demand *supply.Demand
+	// required holds the pod's rules on other pods that are not preferences.
+	required []*model.Rule
 
 	broken   func(*supply.Template) []*model.Rule
 	nearKey  func(string) string
@@ -40,18 +33,19 @@ type narrowing struct {
 	cuts []supply.Cut
 }
 
-func newExaminer(stock *supply.Supply, pod *model.Pod) *examiner {
-	e := &examiner{stock: stock, snap: stock.Snapshot, pod: pod, demand: stock.DemandOf(nil)}
+func newChecker(available *supply.Supply, pod *model.Pod) *checker {
+	c := &checker{supply: available, snap: available.Snapshot, pod: pod, demand: available.DemandOf(nil)}
 	if pod != nil {
-		e.demand = stock.DemandOf([]*model.PodClass{pod.Class})
+		c.demand = available.DemandOf([]*model.PodClass{pod.Class})
+		c.required = lo.Reject(lo.ToSlicePtr(pod.Class.Rules), func(rule *model.Rule, _ int) bool { return rule.Soft })
 	}
-	e.broken = memo(e.brokenOn)
-	e.nearKey = memo(func(key string) string { return explain.NearKey(stock, key) })
-	e.narrowed = memo(func(source *supply.NodePool) (n narrowing) {
-		n.all, n.cuts = supply.Narrowing(source.Pool)
+	c.broken = memo(c.brokenOn)
+	c.nearKey = memo(func(key string) string { return explain.NearKey(available, key) })
+	c.narrowed = memo(func(pool *supply.NodePool) (n narrowing) {
+		n.all, n.cuts = supply.Narrowing(pool.Pool)
 		return n
 	})
-	return e
+	return c
 }
 
 func memo[K comparable, V any](compute func(K) V) func(K) V {
@@ -67,24 +61,19 @@ func memo[K comparable, V any](compute func(K) V) func(K) V {
 }
 
 // brokenOn returns the required rules that keep the pod off a new node of template.
-func (e *examiner) brokenOn(template *supply.Template) (broken []*model.Rule) {
-	defer e.snap.Revert(e.snap.Fork())
-	node := e.stock.Launch(template.Offers[0])
-	for i := range e.pod.Class.Rules {
-		if rule := &e.pod.Class.Rules[i]; !rule.Soft && !scheduling.Holds(rule, node) {
-			broken = append(broken, rule)
-		}
-	}
-	return broken
+func (c *checker) brokenOn(template *supply.Template) []*model.Rule {
+	defer c.snap.Revert(c.snap.Fork())
+	node := c.supply.Launch(template.Offers[0])
+	return lo.Reject(c.required, func(rule *model.Rule, _ int) bool { return scheduling.Holds(rule, node) })
 }
 
 // funnel also returns the offers that pass every rule, cheapest first.
-func (e *examiner) funnel(source *supply.NodePool) (f Funnel, left []*supply.Offer) {
-	f = Funnel{NodePool: source.Name, Problem: explain.Idle(source), Steps: []Step{}}
-	if source.Unusable != "" && source.Problem == source.Unusable {
+func (c *checker) funnel(pool *supply.NodePool) (f Funnel, left []*supply.Offer) {
+	f = Funnel{NodePool: pool.Name, Problem: explain.Idle(pool).String(), Steps: []Step{}}
+	if pool.Fault == supply.Unusable {
 		return f, nil
 	}
-	n := e.narrowed(source)
+	n := c.narrowed(pool)
 	last := n.all
 	step := func(rule string, count supply.Count) {
 		if len(f.Steps) == 0 || last.Types > 0 {
@@ -92,20 +81,18 @@ func (e *examiner) funnel(source *supply.NodePool) (f Funnel, left []*supply.Off
 			last = count
 		}
 	}
-	step(fmt.Sprintf("EC2NodeClass %q", source.Object.Spec.Template.Spec.NodeClassRef.Name), n.all)
+	step(fmt.Sprintf("%s %q", pool.Cloud.Class.Kind, pool.Object.Spec.Template.Spec.NodeClassRef.Name), n.all)
 	for _, cut := range n.cuts {
 		step("requirement "+cutText(cut), cut.Left)
 	}
-	left = slices.Clone(source.Offers)
-	// A pool with a problem has templates only if its DaemonSets are that problem.
-	stocked := slices.ContainsFunc(e.stock.Templates, func(template *supply.Template) bool { return template.NodePool == source })
-	step(lo.Ternary(stocked, "room for DaemonSets", "the pool's other settings"), countOf(left))
-	for _, g := range e.gates(source) {
-		left = slices.DeleteFunc(left, func(offer *supply.Offer) bool { return !g.passes(offer) })
-		step(g.rule, countOf(left))
+	left = slices.Clone(pool.Offers)
+	step(lo.Ternary(pool.Fault == supply.NoFault || pool.Fault == supply.DaemonSetsDoNotFit, "room for DaemonSets", "the pool's other settings"), countOf(left))
+	for _, test := range c.checks(pool) {
+		left = slices.DeleteFunc(left, func(offer *supply.Offer) bool { return !test.passes(offer) })
+		step(test.rule, countOf(left))
 	}
 	if len(left) > 0 {
-		f.Cheapest = &plan.Offering{InstanceType: left[0].Type.Name, Zone: left[0].Zone, CapacityType: left[0].CapacityType, HourlyPrice: left[0].Price}
+		f.Cheapest = new(provision.Describe(left[0]))
 	}
 	return f, left
 }

@@ -42,7 +42,7 @@ func Node(ctx context.Context, cluster *model.Cluster, name string, options disr
 	case node.Object == nil:
 		report.State, report.Cause, report.Reason = Stays, plan.HoldBusy, "The NodeClaim has no Node yet; its conditions say how far the launch has come"
 	default:
-		report.State, report.Cause, report.Reason = fate(disrupt.Plan(ctx, cluster, options), node.Name)
+		report.State, report.Cause, report.Reason = nodeOutcome(disrupt.Plan(ctx, cluster, options), node.Name)
 	}
 
 	pods := lo.Reject(node.Pods, func(pod *model.Pod, _ int) bool { return pod.Daemon })
@@ -53,14 +53,13 @@ func Node(ctx context.Context, cluster *model.Cluster, name string, options disr
 		report.Pods = append(report.Pods, NodePod{Pod: pod.Name, Elsewhere: verdicts(snap, pod.Class, others)})
 		snap.Revert(fork)
 	}
-	stock := supply.New(snap, snap.Classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
-	report.Warnings = append(append([]string{}, explain.RuleWarnings(stock, pods)...), explain.DaemonWarnings(stock)...)
-	report.Warnings = append(report.Warnings, explain.Outgrown(snap, []*model.Node{node})...)
+	available := supply.New(snap, snap.Classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
+	report.Warnings = lo.Concat(explain.RuleWarnings(available, pods), explain.DaemonWarnings(available), explain.Outgrown(snap, []*model.Node{node}))
 	return report, ctx.Err()
 }
 
-// fate reads what a round does with a node of a pool.
-func fate(round *plan.Plan, node string) (State, plan.Hold, string) {
+// nodeOutcome reads what a round does with a node of a pool.
+func nodeOutcome(round *plan.Plan, node string) (State, plan.Hold, string) {
 	if blocked, stays := lo.Find(round.Blocked, func(b plan.Blocked) bool { return b.Node == node }); stays {
 		return Stays, blocked.Cause, blocked.Reason
 	}

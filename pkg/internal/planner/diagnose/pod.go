@@ -22,20 +22,19 @@ func Pod(ctx context.Context, cluster *model.Cluster, name, namespace string, op
 	if err != nil {
 		return nil, err
 	}
-	report := &PodReport{Pod: kube.PodKey(object), Nodes: []Verdict{}, Pools: []Funnel{}, Remedies: []Remedy{}, Warnings: []string{}}
 	options.PendingOnly = true
 	outcome := provision.Run(ctx, cluster, options, true)
-	stock, snap := outcome.Supply, outcome.Supply.Snapshot
+	available, snap := outcome.Supply, outcome.Supply.Snapshot
+	report := &PodReport{Pod: kube.PodKey(object), Nodes: []Verdict{}, Pools: []Funnel{}, Remedies: []Remedy{}, Warnings: explain.DaemonWarnings(available)}
 	pod, known := lo.Find(snap.Pods, func(pod *model.Pod) bool { return pod.Name == report.Pod })
 	if !known || pod.Daemon {
 		report.State, report.Reason = Ignored, whyIgnored(object, known)
 		if starved, found := lo.Find(outcome.Plan.Starved, func(s plan.Starved) bool { return s.Pod == report.Pod }); found {
 			report.State, report.Cause, report.Reason = Unschedulable, plan.CauseResources, starved.Reason
 		}
-		report.Warnings = append(report.Warnings, explain.DaemonWarnings(stock)...)
 		return report, ctx.Err()
 	}
-	report.Warnings = append(append(report.Warnings, explain.RuleWarnings(stock, []*model.Pod{pod})...), explain.DaemonWarnings(stock)...)
+	report.Warnings = lo.Concat(explain.RuleWarnings(available, []*model.Pod{pod}), report.Warnings)
 
 	switch rejection, rejected := lo.Find(outcome.Plan.Unschedulable, func(u plan.Unschedulable) bool { return u.Pod == pod.Name }); {
 	case rejected:
@@ -49,22 +48,22 @@ func Pod(ctx context.Context, cluster *model.Cluster, name, namespace string, op
 		return report, ctx.Err()
 	}
 
-	stranded := pod.Node == nil
-	takeOff(snap, pod)
+	unplaced := pod.Node == nil
+	undoPlacement(snap, pod)
 	report.Nodes = verdicts(snap, pod.Class, snap.Existing)
-	e := newExaminer(stock, pod)
-	for _, source := range stock.NodePools {
-		funnel, _ := e.funnel(source)
+	c := newChecker(available, pod)
+	for _, pool := range available.NodePools {
+		funnel, _ := c.funnel(pool)
 		report.Pools = append(report.Pools, funnel)
 	}
-	if stranded {
-		report.Remedies = e.remedies(ctx, simulation{cluster: cluster, options: options, pod: pod.Name, before: outcome.Plan})
+	if unplaced {
+		report.Remedies = c.remedies(ctx, simulation{cluster: cluster, options: options, pod: pod.Name, before: outcome.Plan})
 	}
 	return report, ctx.Err()
 }
 
-// takeOff undoes a pod's placement, and the launch of a node that was for it alone.
-func takeOff(snap *model.Snapshot, pod *model.Pod) {
+// undoPlacement undoes a pod's placement, and the launch of a node that was for it alone.
+func undoPlacement(snap *model.Snapshot, pod *model.Pod) {
 	node := pod.Node
 	if node == nil {
 		return

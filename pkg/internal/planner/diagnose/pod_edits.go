@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -8,9 +9,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
-	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
-	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
@@ -27,7 +26,7 @@ func replicas(a, b *corev1.Pod) bool {
 
 // podEdit changes a pod and its replicas, as an edit of their template comes to do.
 func podEdit(pod *model.Pod, field string, size float64, action string, change func(*corev1.PodSpec)) edit {
-	return edit{Change{"Pod", pod.Name, action}, field, size, func(cluster *model.Cluster) {
+	return edit{Change: Change{"Pod", pod.Name, action}, field: field, size: size, apply: func(cluster *model.Cluster) {
 		for i, other := range cluster.Pods {
 			if replicas(pod.Object, other) {
 				cluster.Pods[i] = other.DeepCopy()
@@ -43,16 +42,17 @@ func tolerate(pod *model.Pod, taint corev1.Taint) edit {
 	})
 }
 
-// mendSelector returns the ways to make one selector accept a node of the offer.
-func (e *examiner) mendSelector(old corev1.NodeSelectorRequirement, offer *supply.Offer) []way {
-	text, labels := selectorText(old), offer.Template.Node.Labels
-	restate := func(with corev1.NodeSelectorRequirement, size float64) edit {
-		return podEdit(e.pod, text, size, fmt.Sprintf("change the selector %s to %s", text, selectorText(with)),
+// selectorFixes returns the alternatives that make one selector accept a node of the offer.
+func (c *checker) selectorFixes(old corev1.NodeSelectorRequirement, offer *supply.Offer) []fix {
+	text, labels := explain.Selector(old), offer.Template.Node.Labels
+	key := cmp.Or(c.nearKey(old.Key), old.Key)
+	restate := func(values []string, size float64) edit {
+		with := corev1.NodeSelectorRequirement{Key: key, Operator: old.Operator, Values: values}
+		return podEdit(c.pod, text, size, fmt.Sprintf("change the selector %s to %s", text, explain.Selector(with)),
 			func(spec *corev1.PodSpec) { replaceSelector(spec, old, with) })
 	}
-	edits := []edit{podEdit(e.pod, text, sizeDrop, "remove the selector "+text, func(spec *corev1.PodSpec) { replaceSelector(spec, old) })}
+	edits := []edit{podEdit(c.pod, text, sizeDrop, "remove the selector "+text, func(spec *corev1.PodSpec) { replaceSelector(spec, old) })}
 
-	key := lo.CoalesceOrEmpty(e.nearKey(old.Key), old.Key)
 	value, has := labels[key]
 	if !has {
 		value, has = offer.Label(key)
@@ -60,16 +60,15 @@ func (e *examiner) mendSelector(old corev1.NodeSelectorRequirement, offer *suppl
 	listed := old.Operator == corev1.NodeSelectorOpIn && len(old.Values) > 0
 	switch {
 	case !has || key == corev1.LabelHostname:
-	case requirements.Allows(karpv1.Requirement{Operator: old.Operator, Values: old.Values}, value, true):
-		edits = append(edits, restate(corev1.NodeSelectorRequirement{Key: key, Operator: old.Operator, Values: old.Values}, sizeSlip))
+	case explain.AllowsAny(old, value):
+		edits = append(edits, restate(old.Values, sizeTypo))
 	case listed:
-		size := lo.Ternary(explain.Misspelt(old, value), sizeSlip, sizeRelax)
-		edits = append(edits, restate(corev1.NodeSelectorRequirement{Key: key, Operator: old.Operator, Values: []string{value}}, size))
+		edits = append(edits, restate([]string{value}, lo.Ternary(explain.Misspelt(old, value), sizeTypo, sizeRelax)))
 	}
 	if listed && !lo.HasKey(labels, old.Key) && !foreignKey.MatchString(old.Key) {
 		edits = append(edits, addLabel(offer.Template.NodePool.Name, old.Key, old.Values[0]))
 	}
-	return either(edits...)
+	return anyOf(edits...)
 }
 
 // replaceSelector puts at most one selector in the place of another.
@@ -105,9 +104,9 @@ func dropNodeAffinity(pod *model.Pod) edit {
 }
 
 // lowerRequest cuts what the pod asks for in all to a round figure within room.
-func lowerRequest(pod *model.Pod, name corev1.ResourceName, need, room int64) []way {
+func lowerRequest(pod *model.Pod, name corev1.ResourceName, need, room int64) []fix {
 	essential := name == corev1.ResourceCPU || name == corev1.ResourceMemory
-	if name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage {
+	if explain.InBytes(name) {
 		room -= room % (1 << 20)
 	}
 	if essential && room <= 0 {
@@ -118,7 +117,7 @@ func lowerRequest(pod *model.Pod, name corev1.ResourceName, need, room int64) []
 		action = fmt.Sprintf("remove the request for %s", name)
 	}
 	size := sizeWiden + 1 - float64(room)/float64(need)
-	return either(podEdit(pod, "request "+string(name), size, action, func(spec *corev1.PodSpec) {
+	return anyOf(podEdit(pod, "request "+string(name), size, action, func(spec *corev1.PodSpec) {
 		// take cuts a request to what is left, and returns the rest.
 		take := func(requests corev1.ResourceList, left int64) int64 {
 			own, has := requests[name]

@@ -2,10 +2,10 @@ package diagnose
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
@@ -19,30 +19,27 @@ import (
 // Pool reports what a pool could launch beside the nodes that it has.
 func Pool(cluster *model.Cluster, name string, options provision.Options) (*PoolReport, error) {
 	snap := model.New(cluster)
-	stock := supply.New(snap, snap.Classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
-	source, found := lo.Find(stock.NodePools, func(source *supply.NodePool) bool { return source.Name == name })
+	available := supply.New(snap, snap.Classes, supply.Options{BestEffortMinValues: options.BestEffortMinValues})
+	pool, found := lo.Find(available.NodePools, func(pool *supply.NodePool) bool { return pool.Name == name })
 	if !found {
 		return nil, notFound("NodePool", name, lo.Map(snap.Pools, func(pool *model.Pool, _ int) string { return pool.Name }))
 	}
-	daemonWarnings := explain.DaemonWarnings(stock)
-	if source.Static {
-		stock = stock.OfStatic()
-		source = stock.NodePool(source.Pool)
+	daemonWarnings := explain.DaemonWarnings(available)
+	if pool.Static {
+		available = available.OfStatic()
+		pool = available.NodePool(pool.Pool)
 	}
-	e := newExaminer(stock, nil)
-	funnel, left := e.funnel(source)
-	distinct := func(field func(*supply.Offer) string) []string {
-		values := lo.UniqMap(left, func(offer *supply.Offer, _ int) string { return field(offer) })
-		slices.Sort(values)
-		return values
-	}
+	c := newChecker(available, nil)
+	funnel, left := c.funnel(pool)
 	report := &PoolReport{
 		Funnel:        funnel,
-		InstanceTypes: distinct(func(offer *supply.Offer) string { return offer.Type.Name }),
-		Zones:         distinct(func(offer *supply.Offer) string { return offer.Zone }),
-		CapacityTypes: distinct(func(offer *supply.Offer) string { return offer.CapacityType }),
-		Warnings:      append([]string{}, slices.Concat(explain.PoolWarnings(name, e.narrowed(source).cuts), daemonWarnings, explain.OverlayWarnings(snap))...),
-		Overlays:      overlaysOn(left),
+		InstanceTypes: distinct(left, func(offer *supply.Offer, _ int) []string { return []string{offer.Type.Name} }),
+		Zones:         distinct(left, func(offer *supply.Offer, _ int) []string { return []string{offer.Zone} }),
+		CapacityTypes: distinct(left, func(offer *supply.Offer, _ int) []string { return []string{offer.CapacityType} }),
+		Overlays: distinct(left, func(offer *supply.Offer, _ int) []string {
+			return lo.Compact(append([]string{offer.PriceOverlay()}, offer.CapacityOverlays()...))
+		}),
+		Warnings: lo.Concat(explain.PoolWarnings(pool, c.narrowed(pool).cuts), daemonWarnings, explain.OverlayWarnings(snap)),
 	}
 	most := make(resources.Vector, len(snap.Schema))
 	for _, offer := range left {
@@ -55,8 +52,8 @@ func Pool(cluster *model.Cluster, name string, options provision.Options) (*Pool
 	switch {
 	case funnel.Problem != "":
 		report.State, report.Reason = Idle, funnel.Problem
-	case source.Static:
-		report.State, report.Reason = Static, staticReason(stock, source)
+	case pool.Static:
+		report.State, report.Reason = Static, staticReason(available, pool)
 	case len(left) == 0:
 		report.State, report.Reason = Exhausted, fmt.Sprintf("NodePool %q can launch nothing at present; the last offerings fail on: %s", name, lo.LastOrEmpty(funnel.Steps).Rule)
 	default:
@@ -66,28 +63,24 @@ func Pool(cluster *model.Cluster, name string, options provision.Options) (*Pool
 }
 
 // staticReason says how a static pool stands to its replicas.
-func staticReason(stock *supply.Supply, source *supply.NodePool) string {
-	size := provision.SizeOfStatic(stock.Snapshot, source.Pool)
-	reason := fmt.Sprintf("NodePool %q is static, and has %d of its %d nodes", source.Name, size.Most, size.Replicas)
-	launches, pools := provision.FillStatic(stock)
-	if next, found := lo.Find(launches, func(launch *placement.Launch) bool { return launch.Node.Pool == source.Pool }); found {
+func staticReason(available *supply.Supply, pool *supply.NodePool) string {
+	size := provision.SizeOfStatic(available.Snapshot, pool.Pool)
+	reason := fmt.Sprintf("NodePool %q is static, and has %d of its %d nodes", pool.Name, size.Most, size.Replicas)
+	launches, pools := provision.FillStatic(available)
+	if next, found := lo.Find(launches, func(launch *placement.Launch) bool { return launch.Node.Pool == pool.Pool }); found {
 		reason += "; the next is " + describe(provision.Describe(next.Offer))
 	} else if size.Least > size.Replicas {
 		reason += "; the next round removes the rest"
 	}
-	if own, _ := lo.Find(pools, func(pool plan.StaticPool) bool { return pool.Name == source.Name }); own.Reason != "" {
+	if own, _ := lo.Find(pools, func(static plan.StaticPool) bool { return static.Name == pool.Name }); own.Reason != "" {
 		reason += ". " + own.Reason
 	}
 	return reason
 }
 
-// overlaysOn names the NodeOverlays that change one of offers.
-func overlaysOn(offers []*supply.Offer) []string {
-	names := lo.Uniq(lo.Compact(lo.FlatMap(offers, func(offer *supply.Offer, _ int) []string {
-		return append([]string{offer.PriceOverlay()}, offer.CapacityOverlays()...)
-	})))
-	slices.Sort(names)
-	return names
+// distinct returns, sorted, the values that offers have.
+func distinct(offers []*supply.Offer, values func(*supply.Offer, int) []string) []string {
+	return sets.List(sets.New(lo.FlatMap(offers, values)...))
 }
 
 // listOf leaves out what is zero, and what no node reports as a resource.

@@ -18,8 +18,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
-const limitField = "spec.limits."
-
 func editPool(cluster *model.Cluster, name string, change func(*karpv1.NodePoolSpec)) {
 	at := slices.IndexFunc(cluster.NodePools, func(pool *karpv1.NodePool) bool { return pool.Name == name })
 	cluster.NodePools[at] = cluster.NodePools[at].DeepCopy()
@@ -27,7 +25,7 @@ func editPool(cluster *model.Cluster, name string, change func(*karpv1.NodePoolS
 }
 
 func poolEdit(name, field string, size float64, action string, change func(*karpv1.NodePoolSpec)) edit {
-	return edit{Change{"NodePool", name, action}, field, size, func(cluster *model.Cluster) { editPool(cluster, name, change) }}
+	return edit{Change: Change{"NodePool", name, action}, field: field, size: size, apply: func(cluster *model.Cluster) { editPool(cluster, name, change) }}
 }
 
 // widen makes a requirement allow a label's value, or its absence.
@@ -39,13 +37,13 @@ func widen(pool string, cut supply.Cut, value string, has bool) edit {
 	step, isBound := map[corev1.NodeSelectorOperator]int{
 		corev1.NodeSelectorOpGt: -1, corev1.NodeSelectorOpLt: 1, karpv1.NodeSelectorOpGte: 0, karpv1.NodeSelectorOpLte: 0,
 	}[old.Operator]
-	slip := slices.IndexFunc(old.Values, func(own string) bool {
+	typo := slices.IndexFunc(old.Values, func(own string) bool {
 		return !slices.Contains(cut.Known, own) && explain.Near(own, cut.Known) == value
 	})
 	switch {
-	case has && old.Operator == corev1.NodeSelectorOpIn && slip >= 0:
-		wider.Values, size = lo.Replace(old.Values, old.Values[slip], value, 1), sizeSlip
-		action = fmt.Sprintf("change %s to %s in the requirement on %s", old.Values[slip], value, old.Key)
+	case has && old.Operator == corev1.NodeSelectorOpIn && typo >= 0:
+		wider.Values, size = lo.Replace(old.Values, old.Values[typo], value, 1), sizeTypo
+		action = fmt.Sprintf("change %s to %s in the requirement on %s", old.Values[typo], value, old.Key)
 	case has && old.Operator == corev1.NodeSelectorOpIn:
 		wider.Values, action = append(slices.Clone(old.Values), value), fmt.Sprintf("add %s to the requirement %s", value, text)
 	case old.Operator == corev1.NodeSelectorOpNotIn && len(old.Values) > 1:
@@ -76,13 +74,13 @@ func addLabel(pool, key, value string) edit {
 	})
 }
 
-func lowerMinValues(pool string, short *supply.Shortfall) []way {
+func lowerMinValues(pool string, short *supply.Shortfall) []fix {
 	if short.Have == 0 {
 		return nil
 	}
 	action := fmt.Sprintf("lower minValues on %s from %d to %d", short.Key, short.Want, short.Have)
-	size := sizeRestate - sizeSlip*float64(short.Have)/float64(short.Want)
-	return either(poolEdit(pool, "minValues "+short.Key, size, action, func(spec *karpv1.NodePoolSpec) {
+	size := sizeRestate - sizeTypo*float64(short.Have)/float64(short.Want)
+	return anyOf(poolEdit(pool, "minValues "+short.Key, size, action, func(spec *karpv1.NodePoolSpec) {
 		for i := range spec.Template.Spec.Requirements {
 			if r := &spec.Template.Spec.Requirements[i]; requirements.Normalize(r.Key) == short.Key && r.MinValues != nil {
 				r.MinValues = new(min(*r.MinValues, short.Have))
@@ -91,15 +89,17 @@ func lowerMinValues(pool string, short *supply.Shortfall) []way {
 	}))
 }
 
-func raiseLimit(pool string, limit *model.Limit, to int64) edit {
-	name := limit.Resource
-	if name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage {
+func raiseLimit(pool string, name corev1.ResourceName, from, to int64) edit {
+	if explain.InBytes(name) {
 		const gibibyte = 1 << 30
 		to = (to + gibibyte - 1) / gibibyte * gibibyte
 	}
-	action := fmt.Sprintf("raise %s%s from %s to %s", limitField, name, explain.Amount(name, limit.Max), explain.Amount(name, to))
-	size := sizeGrant + sizeSlip*(1-float64(limit.Max)/float64(to))
-	return poolEdit(pool, limitField+string(name), size, action, func(spec *karpv1.NodePoolSpec) { spec.Limits[name] = resources.Quantity(name, to) })
+	field := "spec.limits." + string(name)
+	action := fmt.Sprintf("raise %s from %s to %s", field, explain.Amount(name, from), explain.Amount(name, to))
+	size := sizeGrant + sizeTypo*(1-float64(from)/float64(to))
+	raise := poolEdit(pool, field, size, action, func(spec *karpv1.NodePoolSpec) { spec.Limits[name] = resources.Quantity(name, to) })
+	raise.raisesLimit = true
+	return raise
 }
 
 // liftLimits keeps the limits, so that their usage is still counted.
@@ -110,23 +110,22 @@ func liftLimits(spec *karpv1.NodePoolSpec) {
 }
 
 // limitsFor raises each limit of a pool that a plan with lifted limits has passed.
-func limitsFor(pool *karpv1.NodePool, lifted *model.Pool) (raised way) {
+func limitsFor(pool *karpv1.NodePool, lifted *model.Pool) (raised fix) {
 	for _, usage := range lifted.Limits {
-		if usage.Sentence != "" {
-			continue
-		}
-		limit := &model.Limit{Resource: usage.Resource, Max: resources.Amount(usage.Resource, pool.Spec.Limits[usage.Resource])}
-		if usage.Used > limit.Max {
-			raised = append(raised, raiseLimit(pool.Name, limit, usage.Used))
+		// A back-off or a cap is not among the pool's own limits.
+		limit, own := pool.Spec.Limits[usage.Resource]
+		if from := resources.Amount(usage.Resource, limit); own && usage.Used > from {
+			raised = append(raised, raiseLimit(pool.Name, usage.Resource, from, usage.Used))
 		}
 	}
 	return raised
 }
 
-func addSubnet(class, zone string) edit {
+func addSubnet(pool *model.Pool, zone string) edit {
 	// AWS keeps five addresses of each subnet.
 	const freeInSlash20 = 1<<12 - 5
-	return edit{Change{"EC2NodeClass", class, "add an empty /20 subnet in " + zone}, "subnets", sizeRelax, func(cluster *model.Cluster) {
+	class := pool.Object.Spec.Template.Spec.NodeClassRef.Name
+	return edit{Change: Change{pool.Cloud.Class.Kind, class, "add an empty /20 subnet in " + zone}, field: "subnets", size: sizeRelax, apply: func(cluster *model.Cluster) {
 		cluster.Subnets[class] = append(slices.Clone(cluster.Subnets[class]), catalog.Subnet{ID: "new", Zone: zone, Free: freeInSlash20, CountedAt: cluster.Now})
 	}}
 }

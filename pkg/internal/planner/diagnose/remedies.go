@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxGates is the most rules that one remedy gets an offer past.
-	maxGates = 4
+	// maxFailed is the most rules that one remedy gets an offer past.
+	maxFailed = 4
 	// maxTries bounds the remedies that are simulated for each number of rules.
 	maxTries    = 12
 	maxRemedies = 3
@@ -27,7 +27,7 @@ const (
 
 // How much an edit takes from what its object's author wanted. Only the order matters.
 const (
-	sizeSlip    = 0.1
+	sizeTypo    = 0.1
 	sizeGrant   = 0.3
 	sizeWiden   = 0.4
 	sizeRestate = 0.6
@@ -39,74 +39,68 @@ const (
 type edit struct {
 	Change
 	// field is equal for edits of one object that differ only in the value.
-	field string
-	size  float64
+	field       string
+	size        float64
+	raisesLimit bool
 	// apply gets a cluster whose slices and maps it may change, but not their objects.
 	apply func(*model.Cluster)
 }
 
-// way is a set of edits that are made together.
-type way []edit
+// fix is a set of edits that are made together.
+type fix []edit
 
-func (w way) size() float64 { return lo.SumBy(w, func(e edit) float64 { return e.size }) }
+func (f fix) size() float64 { return lo.SumBy(f, func(e edit) float64 { return e.size }) }
 
 func (e edit) id() string { return e.Kind + " " + e.Name + " " + e.field }
 
-func (w way) id() string {
-	return strings.Join(slices.Sorted(slices.Values(lo.Map(w, func(e edit, _ int) string { return e.id() }))), "\n")
+func (f fix) id() string {
+	return strings.Join(slices.Sorted(slices.Values(lo.Map(f, func(e edit, _ int) string { return e.id() }))), "\n")
 }
 
-func either(edits ...edit) []way { return lo.Map(edits, func(e edit, _ int) way { return way{e} }) }
+// anyOf makes each edit a fix of its own.
+func anyOf(edits ...edit) []fix { return lo.Map(edits, func(e edit, _ int) fix { return fix{e} }) }
 
-// combine returns the ways to take one way from each list.
-func combine(lists [][]way) []way {
-	// A pod can have any number of selectors, each with several ways.
+// oneOfEach returns the combinations of one fix from each list.
+func oneOfEach(lists [][]fix) []fix {
+	// A pod can have any number of selectors, each with several fixes.
 	const most = 32
-	ways := []way{nil}
+	fixes := []fix{nil}
 	for _, list := range lists {
-		ways = lo.CrossJoinBy2(ways, list, func(a, b way) way { return lo.UniqBy(slices.Concat(a, b), edit.id) })
-		ways = ways[:min(len(ways), most)]
+		fixes = lo.Take(lo.CrossJoinBy2(fixes, list, func(a, b fix) fix { return lo.UniqBy(slices.Concat(a, b), edit.id) }), most)
 	}
-	return ways
+	return fixes
 }
 
-// witness is an offer and the gates that it fails.
-type witness struct {
+// nearMiss is an offer and the checks that it fails.
+type nearMiss struct {
 	offer  *supply.Offer
-	failed []*gate
-	// oddness counts the reasons to take another offer first.
-	oddness int
+	failed []*check
+	// drawbacks counts the reasons to take another offer first.
+	drawbacks int
 }
 
 // remedies looks for the offers that fail fewest rules, among all that the pools'
 // classes have. It words the edits that each would need, and keeps those with which
 // a new plan does place the pod.
-func (e *examiner) remedies(ctx context.Context, s simulation) []Remedy {
-	var byFailures [maxGates + 1][]witness
-	for _, source := range e.stock.NodePools {
-		own := e.gates(source)
-		for _, w := range witnesses(source.Offers, own) {
-			byFailures[len(w.failed)] = append(byFailures[len(w.failed)], w)
-		}
-		required := e.requirementGates(source)
-		outside := slices.DeleteFunc(e.stock.Widened(source.Pool, e.pod.Class), func(offer *supply.Offer) bool {
-			return lo.EveryBy(required, func(g gate) bool { return g.passes(offer) })
+func (c *checker) remedies(ctx context.Context, s simulation) []Remedy {
+	var misses []nearMiss
+	for _, pool := range c.supply.NodePools {
+		own, required := c.checks(pool), c.requirementChecks(pool)
+		outside := slices.DeleteFunc(c.supply.Widened(pool.Pool, c.pod.Class), func(offer *supply.Offer) bool {
+			return lo.EveryBy(required, func(test check) bool { return test.passes(offer) })
 		})
-		architectures := lo.UniqMap(source.Offers, architecture)
-		for _, w := range witnesses(outside, slices.Concat(required, own)) {
-			// The pod's image may not run on an architecture that is new to the pool.
-			if !slices.Contains(architectures, architecture(w.offer, 0)) {
-				w.oddness++
-			}
-			byFailures[len(w.failed)] = append(byFailures[len(w.failed)], w)
-		}
+		architectures := lo.UniqMap(pool.Offers, architecture)
+		misses = append(misses, nearMisses(pool.Offers, own, architectures)...)
+		misses = append(misses, nearMisses(outside, slices.Concat(required, own), architectures)...)
 	}
+	slices.SortStableFunc(misses, func(a, b nearMiss) int {
+		return cmp.Or(len(a.failed)-len(b.failed), a.drawbacks-b.drawbacks, cmp.Compare(a.offer.Price, b.offer.Price))
+	})
 
 	remedies := []Remedy{}
-	for _, level := range byFailures {
-		ways := e.waysFor(level)
-		for _, w := range ways[:min(len(ways), maxTries)] {
-			remedy, works := s.try(ctx, w)
+	for _, level := range lo.PartitionBy(misses, func(miss nearMiss) int { return len(miss.failed) }) {
+		for _, f := range lo.Take(c.smallestFixes(level), maxTries) {
+			remedy, works := s.try(ctx, f)
 			if works && !slices.ContainsFunc(remedies, func(known Remedy) bool { return lo.Every(remedy.Changes, known.Changes) }) {
 				remedies = append(remedies, remedy)
 			}
@@ -125,38 +119,36 @@ func architecture(offer *supply.Offer, _ int) string {
 	return offer.Type.Labels[corev1.LabelArchStable]
 }
 
-// witnesses leaves out the offers that fail too many gates, or one that no edit opens.
-func witnesses(offers []*supply.Offer, gates []gate) (found []witness) {
+// nearMisses leaves out the offers that fail too many checks, or one that no edit gets them past.
+func nearMisses(offers []*supply.Offer, checks []check, architectures []string) (found []nearMiss) {
 offers:
 	for _, offer := range offers {
-		w := witness{offer: offer, oddness: lo.Ternary(offer.Specialized, 1, 0)}
-		for i := range gates {
-			if g := &gates[i]; !g.passes(offer) {
-				if w.failed = append(w.failed, g); g.mend == nil || len(w.failed) > maxGates {
+		// The pod's image may not run on an architecture that is new to the pool.
+		miss := nearMiss{offer: offer, drawbacks: lo.Count([]bool{offer.Specialized, !slices.Contains(architectures, architecture(offer, 0))}, true)}
+		for i := range checks {
+			if test := &checks[i]; !test.passes(offer) {
+				if miss.failed = append(miss.failed, test); test.fixes == nil || len(miss.failed) > maxFailed {
 					continue offers
 				}
 			}
 		}
-		found = append(found, w)
+		found = append(found, miss)
 	}
 	return found
 }
 
-// waysFor returns the smallest way for each set of fields, the smallest of them first.
-// Among equals, the offer is ordinary and cheap.
-func (e *examiner) waysFor(level []witness) []way {
-	slices.SortStableFunc(level, func(a, b witness) int {
-		return cmp.Or(a.oddness-b.oddness, cmp.Compare(a.offer.Price, b.offer.Price))
-	})
-	var best []way
+// smallestFixes returns the smallest fix for each set of fields, the smallest of them first.
+// Among equals, it takes that of the earlier offer.
+func (c *checker) smallestFixes(level []nearMiss) []fix {
+	var best []fix
 	at := map[string]int{}
-	for _, w := range level {
-		ways := combine(lo.Map(w.failed, func(g *gate, _ int) []way { return g.mend(w.offer) }))
-		if len(w.failed) == 0 {
+	for _, miss := range level {
+		fixes := oneOfEach(lo.Map(miss.failed, func(test *check, _ int) []fix { return test.fixes(miss.offer) }))
+		if len(miss.failed) == 0 {
 			// The pod could have this node alone, but not beside the plan's other nodes.
-			ways = e.relaxSpreads()
+			fixes = c.relaxSpreads()
 		}
-		for _, candidate := range ways {
+		for _, candidate := range fixes {
 			id := candidate.id()
 			if i, known := at[id]; !known {
 				at[id], best = len(best), append(best, candidate)
@@ -165,7 +157,7 @@ func (e *examiner) waysFor(level []witness) []way {
 			}
 		}
 	}
-	slices.SortStableFunc(best, func(a, b way) int { return cmp.Or(len(a)-len(b), cmp.Compare(a.size(), b.size())) })
+	slices.SortStableFunc(best, func(a, b fix) int { return cmp.Or(len(a)-len(b), cmp.Compare(a.size(), b.size())) })
 	return best
 }
 
@@ -177,15 +169,15 @@ type simulation struct {
 	before  *plan.Plan
 }
 
-// try simulates a way. Other waiting pods may take the room that it makes under a
+// try simulates a fix. Other waiting pods may take the room that it makes under a
 // limit, so if it fails, it is tried again with limits that hold them too.
-func (s simulation) try(ctx context.Context, w way) (Remedy, bool) {
-	remedy, works := s.judge(ctx, w)
+func (s simulation) try(ctx context.Context, f fix) (Remedy, bool) {
+	remedy, works := s.judge(ctx, f)
 	if works || !slices.ContainsFunc(s.cluster.NodePools, func(pool *karpv1.NodePool) bool { return len(pool.Spec.Limits) > 0 }) {
 		return remedy, works
 	}
-	w = slices.DeleteFunc(slices.Clone(w), func(e edit) bool { return strings.HasPrefix(e.field, limitField) })
-	unlimited := s.edited(w)
+	f = slices.DeleteFunc(slices.Clone(f), func(e edit) bool { return e.raisesLimit })
+	unlimited := s.edited(f)
 	for _, pool := range s.cluster.NodePools {
 		editPool(unlimited, pool.Name, liftLimits)
 	}
@@ -199,23 +191,21 @@ func (s simulation) try(ctx context.Context, w way) (Remedy, bool) {
 	if len(raised) == 0 {
 		return Remedy{}, false
 	}
-	return s.judge(ctx, append(w, raised...))
+	return s.judge(ctx, append(f, raised...))
 }
 
-func (s simulation) judge(ctx context.Context, w way) (Remedy, bool) {
-	after := provision.Plan(ctx, s.edited(w), s.options)
-	stranded := func(result *plan.Plan) []string {
-		return lo.Map(result.Unschedulable, func(u plan.Unschedulable, _ int) string { return u.Pod })
-	}
+func (s simulation) judge(ctx context.Context, f fix) (Remedy, bool) {
+	after := provision.Plan(ctx, s.edited(f), s.options)
+	podOf := func(u plan.Unschedulable, _ int) string { return u.Pod }
 	place := placeIn(after, s.pod)
-	return Remedy{Changes: lo.Map(w, func(e edit, _ int) Change { return e.Change }), Result: place},
-		place != "" && lo.Every(stranded(s.before), stranded(after))
+	return Remedy{Changes: lo.Map(f, func(e edit, _ int) Change { return e.Change }), Result: place},
+		place != "" && lo.Every(lo.Map(s.before.Unschedulable, podOf), lo.Map(after.Unschedulable, podOf))
 }
 
-func (s simulation) edited(w way) *model.Cluster {
+func (s simulation) edited(f fix) *model.Cluster {
 	cluster := *s.cluster
 	cluster.Pods, cluster.NodePools, cluster.Subnets = slices.Clone(cluster.Pods), slices.Clone(cluster.NodePools), maps.Clone(cluster.Subnets)
-	for _, e := range w {
+	for _, e := range f {
 		e.apply(&cluster)
 	}
 	return &cluster

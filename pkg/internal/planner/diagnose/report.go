@@ -114,9 +114,6 @@ type NodeReport struct {
 	Warnings []string  `json:"warnings"`
 }
 
-// Tenant is NodePod.
-type Tenant = NodePod
-
 // NodePod is a pod of the node, with what the other nodes would say if it alone had to move.
 type NodePod struct {
 	Pod       string    `json:"pod"`

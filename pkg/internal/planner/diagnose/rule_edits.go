@@ -14,52 +14,47 @@ import (
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-// mendRule returns the ways to make a rule on other pods hold on a new node of template.
-func (e *examiner) mendRule(rule *model.Rule, template *supply.Template) []way {
+// ruleFixes returns the alternatives that make a rule on other pods hold on a new node of template.
+func (c *checker) ruleFixes(rule *model.Rule, template *supply.Template) []fix {
 	key := rule.Key()
 	switch {
 	case rule.Cause == plan.CauseVolume:
 		return nil
 	case rule.Cause == plan.CauseHostPort:
-		return either(dropHostPort(e.pod, rule.Subject))
+		return anyOf(dropHostPort(c.pod, rule.Subject))
 	case rule.Mirror:
-		return e.relaxOwners(rule, template)
+		return c.relaxOwners(rule, template)
 	}
-	edits := []edit{prefer(e.pod, rule)}
+	edits := []edit{prefer(c.pod, rule)}
 	if template.Node.Domains[key.ID] == model.NoDomain {
-		if near := e.nearKey(key.Label); near != "" {
-			edits = append(edits, renameKey(e.pod, key.Label, near))
+		if near := c.nearKey(key.Label); near != "" {
+			edits = append(edits, renameKey(c.pod, key.Label, near))
 		}
 	} else if rule.Kind == model.Spread {
-		edits = append(edits, loosenSpread(e.pod, rule, template)...)
+		edits = append(edits, loosenSpread(c.pod, rule, template)...)
 	}
-	return either(edits...)
+	return anyOf(edits...)
 }
 
 // relaxOwners makes preferences of the anti-affinities that bar the pod from a domain.
-func (e *examiner) relaxOwners(rule *model.Rule, template *supply.Template) []way {
+func (c *checker) relaxOwners(rule *model.Rule, template *supply.Template) []fix {
 	var owners []*model.Pod
-	for _, pod := range explain.Counted(e.snap, rule, template.Node) {
-		if replicas(e.pod.Object, pod.Object) {
-			pod = e.pod
+	for _, pod := range explain.Counted(c.snap, rule, template.Node) {
+		if replicas(c.pod.Object, pod.Object) {
+			pod = c.pod
 		}
 		if !slices.ContainsFunc(owners, func(known *model.Pod) bool { return replicas(known.Object, pod.Object) }) {
 			owners = append(owners, pod)
 		}
 	}
-	if len(owners) == 0 || len(owners) > maxGates {
+	if len(owners) == 0 || len(owners) > maxFailed {
 		return nil
 	}
-	return []way{lo.Map(owners, func(pod *model.Pod, _ int) edit { return prefer(pod, rule) })}
+	return []fix{lo.Map(owners, func(pod *model.Pod, _ int) edit { return prefer(pod, rule) })}
 }
 
-func (e *examiner) relaxSpreads() (ways []way) {
-	for i := range e.pod.Class.Rules {
-		if rule := &e.pod.Class.Rules[i]; rule.Kind == model.Spread && !rule.Soft {
-			ways = append(ways, way{prefer(e.pod, rule)})
-		}
-	}
-	return ways
+func (c *checker) relaxSpreads() []fix {
+	return lo.FilterMap(c.required, func(rule *model.Rule, _ int) (fix, bool) { return fix{prefer(c.pod, rule)}, rule.Kind == model.Spread })
 }
 
 // prefer turns the pod's required rules of one kind and key into preferences.
@@ -116,7 +111,7 @@ func loosenSpread(pod *model.Pod, rule *model.Rule, template *supply.Template) [
 }
 
 func renameKey(pod *model.Pod, old, key string) edit {
-	return podEdit(pod, "topologyKey "+old, sizeSlip, fmt.Sprintf("change the topologyKey %s to %s", old, key), func(spec *corev1.PodSpec) {
+	return podEdit(pod, "topologyKey "+old, sizeTypo, fmt.Sprintf("change the topologyKey %s to %s", old, key), func(spec *corev1.PodSpec) {
 		rename := func(own *string) { *own = lo.Ternary(*own == old, key, *own) }
 		for i := range spec.TopologySpreadConstraints {
 			rename(&spec.TopologySpreadConstraints[i].TopologyKey)

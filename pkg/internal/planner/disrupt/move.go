@@ -111,8 +111,8 @@ func (p *planner) placeRest(ctx context.Context, m *move, open []*model.Node, ef
 	case options.NoLaunches:
 		return budget.Holdf(plan.HoldNoPlace, "Pod %s fits no other node", left[0].Name)
 	}
-	_, why := explain.Unschedulable(p.Supply, left[0].Class)
-	return budget.Holdf(plan.HoldNoPlace, "Pod %s has nowhere to go. %s", left[0].Name, why)
+	why := explain.Unschedulable(p.Supply, left[0].Class)
+	return &budget.Hold{Cause: plan.HoldNoPlace, Message: why.Prefixf("Pod %s has nowhere to go. ", left[0].Name)}
 }
 
 func (p *planner) destinationsFor(m *move) []*model.Node {

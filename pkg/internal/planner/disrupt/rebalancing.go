@@ -64,8 +64,7 @@ func (p *planner) reportEvictions() (placed []*model.Pod) {
 		}
 		switch {
 		case m.Stranded && p.Rebalancing.Live == nil:
-			cause, reason := explain.Unschedulable(p.Supply, m.Pod.Class)
-			result.Unschedulable = append(result.Unschedulable, plan.Unschedulable{Pod: m.Pod.Name, Cause: cause, Reason: reason})
+			result.Unschedulable = append(result.Unschedulable, explain.Unschedulable(p.Supply, m.Pod.Class).Of(m.Pod.Name))
 		case m.Pod.Node != nil && m.Pod.Recreated():
 			eviction.To = lo.Ternary(m.Pod.Node.IsNew(), launchOf[m.Pod.Name], m.Pod.Node.Name)
 			placed = append(placed, m.Pod)

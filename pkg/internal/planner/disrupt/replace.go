@@ -70,8 +70,7 @@ func (p *planner) force(ctx context.Context, reason string, sources ...*candidat
 	}
 	for _, pod := range m.pods {
 		if pod.Node == nil {
-			cause, why := explain.Unschedulable(p.Supply, pod.Class)
-			m.stranded = append(m.stranded, plan.Unschedulable{Pod: pod.Name, Cause: cause, Reason: why})
+			m.stranded = append(m.stranded, explain.Unschedulable(p.Supply, pod.Class).Of(pod.Name))
 		}
 	}
 	p.commit(m)

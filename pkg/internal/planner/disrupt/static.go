@@ -100,7 +100,7 @@ func (p *planner) replaceStatic(m *move) *budget.Hold {
 		}
 		launch := provision.ReplaceStatic(p.Static, source.Node, source.pods)
 		if launch == nil {
-			return budget.Holdf(plan.HoldNoPlace, "%s", explain.NoStaticNode(p.Static.NodePool(pool)))
+			return &budget.Hold{Cause: plan.HoldNoPlace, Message: explain.NoStaticNode(p.Static.NodePool(pool))}
 		}
 		m.staticReplacements = append(m.staticReplacements, launch)
 	}

@@ -53,6 +53,5 @@ func (p *planner) whyNoRoom(buffer *model.Buffer, nodes []*model.Node) string {
 	for i, node := range nodes {
 		p.snap.Bind(buffer.Pods[i], node)
 	}
-	_, why := explain.Unschedulable(p.supply, buffer.Class)
-	return why
+	return explain.Unschedulable(p.supply, buffer.Class).String()
 }

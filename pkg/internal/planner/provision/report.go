@@ -25,12 +25,11 @@ func (p *planner) reportPods(o *Outcome) {
 	for _, pod := range p.demand {
 		switch {
 		case p.preempting[pod]:
-			result.Unschedulable = append(result.Unschedulable,
-				plan.Unschedulable{Pod: pod.Name, Cause: plan.CausePreemption, Reason: explain.Preempting(pod.Node.Name)})
+			result.Unschedulable = append(result.Unschedulable, explain.Preempting(pod.Node.Name).Of(pod.Name))
 		case pod.Node == nil:
 			entry, known := reasons[pod.Class]
 			if !known {
-				entry.Cause, entry.Reason = explain.Unschedulable(p.supply, pod.Class)
+				entry = explain.Unschedulable(p.supply, pod.Class).Of(pod.Name)
 				reasons[pod.Class] = entry
 			}
 			entry.Pod = pod.Name
@@ -45,7 +44,7 @@ func (p *planner) reportPods(o *Outcome) {
 func starved(snap *model.Snapshot) (all []plan.Starved) {
 	for _, node := range snap.Existing {
 		for _, pod := range node.Starved {
-			all = append(all, plan.Starved{Pod: pod.Name, Node: node.Name, Reason: explain.Starved(snap, node, pod)})
+			all = append(all, plan.Starved{Pod: pod.Name, Node: node.Name, Reason: explain.Starved(snap, node, pod).String()})
 		}
 	}
 	return all

@@ -73,7 +73,7 @@ func FillStatic(static *supply.Supply) (launches []*placement.Launch, pools []pl
 		for range min(size.Replicas-size.Most, maxStaticLaunches) {
 			offer := staticOffer(static, pool, zones, nil)
 			if offer == nil {
-				entry.Reason = explain.NoStaticNode(pool)
+				entry.Reason = explain.NoStaticNode(pool).String()
 				break
 			}
 			launches = append(launches, &placement.Launch{Node: static.Launch(offer), Offer: offer})

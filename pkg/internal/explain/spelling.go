@@ -6,7 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
@@ -19,7 +23,7 @@ var counterparts = map[string]string{
 	"karpenter.sh/provisioner-name":  karpv1.NodePoolLabelKey,
 }
 
-// Near returns the other word among known that word may be a slip for, or "". Of
+// Near returns the other word among known that word may be a typo of, or "". Of
 // equally near ones it takes the first.
 func Near(word string, known []string) string {
 	best, bestDistance := "", min(len(word)/3, 4)+1
@@ -34,12 +38,25 @@ func Near(word string, known []string) string {
 	return best
 }
 
+// suggest makes a near word the fix of a message, if there is one.
+func suggest(m message.Message, near string) message.Message {
+	return lo.Ternary(near == "", m, m.Fixf("did you mean %q?", near))
+}
+
+// Misspelt reports whether a selector may have been meant to name value.
+func Misspelt(r corev1.NodeSelectorRequirement, value string) bool {
+	return r.Operator == corev1.NodeSelectorOpIn && slices.ContainsFunc(r.Values, func(wanted string) bool {
+		// Zones, types and numbers that differ in one character are different things.
+		return plain(wanted) == plain(value) || !strings.ContainsAny(wanted, "0123456789") && Near(wanted, []string{value}) != ""
+	})
+}
+
 func plain(word string) string { return strings.ReplaceAll(strings.ToLower(word), "_", "-") }
 
-// NearKey returns a label that new nodes can get and that key may be a slip for. It
+// NearKey returns a label that new nodes can get and that key may be a typo of. It
 // returns "" if key is itself such a label.
-func NearKey(stock *supply.Supply, key string) string {
-	keys := labelKeys(stock)
+func NearKey(s *supply.Supply, key string) string {
+	keys := labelKeys(s)
 	if slices.Contains(keys, key) {
 		return ""
 	}
@@ -59,22 +76,22 @@ func NearKey(stock *supply.Supply, key string) string {
 }
 
 // labelKeys returns, sorted, the labels that pools set or their classes' types have.
-func labelKeys(stock *supply.Supply) []string {
+func labelKeys(s *supply.Supply) []string {
 	keys := map[string]string{}
-	for _, template := range stock.Templates {
+	for _, template := range s.Templates {
 		maps.Copy(keys, template.Node.Labels)
 	}
 	classes := map[string]bool{}
-	for _, source := range stock.NodePools {
-		spec := &source.Object.Spec.Template.Spec
+	for _, pool := range s.NodePools {
+		spec := &pool.Object.Spec.Template.Spec
 		for _, requirement := range spec.Requirements {
-			if len(source.Offers) > 0 {
+			if len(pool.Offers) > 0 {
 				keys[requirement.Key] = ""
 			}
 		}
 		if !classes[spec.NodeClassRef.Name] {
 			classes[spec.NodeClassRef.Name] = true
-			for _, kind := range source.Types {
+			for _, kind := range pool.Types {
 				maps.Copy(keys, kind.Labels)
 			}
 		}
