@@ -29,9 +29,7 @@ Give a class together with all its pools, because their kubelet settings move in
 			if err != nil {
 				return err
 			}
-			printWarnings(command, warnings)
-			_, err = command.OutOrStdout().Write(text)
-			return err
+			return writeFile(command, text, warnings)
 		},
 	}
 	command.Flags().StringArrayVarP(&paths, "filename", "f", nil, "`path` of a manifest file or a directory, or - for standard input; may be repeated")

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -36,76 +35,34 @@ no AWS account.`,
 	return command
 }
 
-// question is what the kinds of explain share.
-type question struct {
-	input   inputFlags
-	planner plannerFlags
-	output  *choice
-}
-
-// answer returns a report, and a function that prints it for people.
-type answer func(in *source.Input, name string, options disrupt.Options) (report any, printTo func(*page), err error)
-
-// ask completes a command that takes one name. Unless it is about disruption, it
-// has none of the settings for that.
-func (q *question) ask(command *cobra.Command, disruption bool, find answer) *cobra.Command {
-	q.output = newChoice("table", "json")
-	q.input.register(command)
-	q.output.register(command)
+// explainOne completes a command that takes one name, finds a report on it and describes that.
+// Unless it is about disruption, it has none of the settings for that.
+func explainOne[R diagnose.Report](command *cobra.Command, disruption bool, describe func(*page, R), find func(in *source.Input, name string, settings disrupt.Options) (R, error)) *cobra.Command {
+	q := newQuery(command)
+	q.registerSettings(disruption)
 	if disruption {
-		q.planner.register(command)
-		q.input.registerPolicy(command)
-	} else {
-		all := &cobra.Command{}
-		q.planner.register(all)
-		command.Flags().AddFlag(all.Flag("preference-policy"))
-		command.Flags().AddFlag(all.Flag("min-values-policy"))
+		q.registerPolicy(command)
 	}
-	command.Args = func(command *cobra.Command, args []string) error {
+	command.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 || args[0] == "" {
 			return fmt.Errorf("give the name of one %s, and put -f before each file or directory", command.Name())
 		}
-		return nil
-	}
-	command.RunE = func(command *cobra.Command, args []string) error {
-		options := q.planner.options()
-		if err := source.CheckSettings(options); err != nil {
+		var report R
+		if err := q.run(func(in *source.Input, _ func(string)) (err error) {
+			if report, err = find(in, args[0], q.settings()); err == nil {
+				report.Warn(in.Warnings...)
+			}
+			return err
+		}); err != nil {
 			return err
 		}
-		in, err := q.input.load(command)
-		if err != nil {
-			return err
-		}
-		status := startProgress(command.ErrOrStderr())
-		status.set("Planning")
-		report, printTo, err := find(in, args[0], options)
-		status.stop()
-		if err != nil {
-			return err
-		}
-		if err := q.write(command.OutOrStdout(), report, printTo); err != nil {
-			return fmt.Errorf("writing the report: %w", err)
-		}
-		if pod, isPod := report.(*diagnose.PodReport); isPod && pod.State == diagnose.Unschedulable {
-			return errUnschedulable
-		}
-		return nil
+		pod, isPod := any(report).(*diagnose.PodReport)
+		return q.write("report", report, isPod && pod.State == diagnose.Unschedulable, func(p *page) { describe(p, report) })
 	}
 	return command
 }
 
-func (q *question) write(w io.Writer, report any, printTo func(*page)) error {
-	if q.output.value == "json" {
-		return writeJSON(w, report)
-	}
-	p := page{palette: paletteOf(w)}
-	printTo(&p)
-	_, err := io.WriteString(w, p.text.String())
-	return err
-}
-
 func newExplainPodCommand() *cobra.Command {
-	var q question
 	var namespace string
 	command := &cobra.Command{
 		Use:     "pod [NAMESPACE/]NAME",
@@ -119,23 +76,17 @@ The exit status is 2 if the pod has no place, and 1 on an error.`,
 		Example: `  stowage explain pod -n shop web-7d4b9c-x2x8p
   stowage explain pod report -f examples/ -o json`,
 	}
-	q.ask(command, false, func(in *source.Input, name string, options disrupt.Options) (any, func(*page), error) {
+	explainOne(command, false, (*page).podReport, func(in *source.Input, name string, options disrupt.Options) (*diagnose.PodReport, error) {
 		if namespace != "" {
 			name = namespace + "/" + name
 		}
-		report, err := diagnose.Pod(command.Context(), in.Cluster, name, in.Namespace, options.Options)
-		if err != nil {
-			return nil, nil, err
-		}
-		report.Warnings = append(report.Warnings, in.Warnings...)
-		return report, func(p *page) { p.podReport(report) }, nil
+		return diagnose.Pod(command.Context(), in.Cluster, name, in.Namespace, options.Options)
 	})
 	command.Flags().StringVarP(&namespace, "namespace", "n", "", "`namespace` of the pod (default: that of the context, and then any)")
 	return command
 }
 
 func newExplainNodeCommand() *cobra.Command {
-	var q question
 	command := &cobra.Command{
 		Use:     "node NAME",
 		Aliases: []string{"nodes", "no", "nodeclaim"},
@@ -143,20 +94,14 @@ func newExplainNodeCommand() *cobra.Command {
 		Example: `  stowage explain node ip-10-0-1-7.ec2.internal
   stowage explain node general-x7k2p -f cluster.json --min-saving 0`,
 	}
-	return q.ask(command, true, func(in *source.Input, name string, options disrupt.Options) (any, func(*page), error) {
+	return explainOne(command, true, (*page).nodeReport, func(in *source.Input, name string, options disrupt.Options) (*diagnose.NodeReport, error) {
 		in.MarkDrifted()
 		options.PendingOnly, options.Rebalancing.Policy = true, in.Policy
-		report, err := diagnose.Node(command.Context(), in.Cluster, name, options)
-		if err != nil {
-			return nil, nil, err
-		}
-		report.Warnings = append(report.Warnings, in.Warnings...)
-		return report, func(p *page) { p.nodeReport(report) }, nil
+		return diagnose.Node(command.Context(), in.Cluster, name, options)
 	})
 }
 
 func newExplainPoolCommand() *cobra.Command {
-	var q question
 	command := &cobra.Command{
 		Use:     "pool NAME",
 		Aliases: []string{"pools", "nodepool", "nodepools"},
@@ -164,12 +109,7 @@ func newExplainPoolCommand() *cobra.Command {
 		Example: `  stowage explain pool general
   stowage explain pool general -f pools.yaml --region eu-west-1 -o json`,
 	}
-	return q.ask(command, false, func(in *source.Input, name string, options disrupt.Options) (any, func(*page), error) {
-		report, err := diagnose.Pool(in.Cluster, name, options.Options)
-		if err != nil {
-			return nil, nil, err
-		}
-		report.Warnings = append(report.Warnings, in.Warnings...)
-		return report, func(p *page) { p.poolReport(report) }, nil
+	return explainOne(command, false, (*page).poolReport, func(in *source.Input, name string, options disrupt.Options) (*diagnose.PoolReport, error) {
+		return diagnose.Pool(in.Cluster, name, options.Options)
 	})
 }

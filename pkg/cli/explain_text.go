@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -23,12 +22,9 @@ func (p *page) headline(kind, name string, state diagnose.State, cause, reason s
 // podReport ends with the remedies, where they stay in view under many pools.
 func (p *page) podReport(report *diagnose.PodReport) {
 	p.headline("Pod", report.Pod, report.State, string(report.Cause), report.Reason)
-	if len(report.Nodes) > 0 {
-		p.section("Nodes that exist:")
-		p.table([]string{"COUNT", "VERDICT", "NODES"}, lo.Map(report.Nodes, func(v diagnose.Verdict, _ int) []string {
-			return []string{strconv.Itoa(len(v.Nodes)), v.Reason, someOf(v.Nodes)}
-		}))
-	}
+	table(p, "Nodes that exist:", row{"COUNT", "VERDICT", "NODES"}, report.Nodes, func(v diagnose.Verdict) row {
+		return row{len(v.Nodes), v.Reason, someOf(v.Nodes)}
+	})
 	for _, funnel := range report.Pools {
 		if left := lo.LastOrEmpty(funnel.Steps).TypesLeft; left > 0 {
 			p.section("NodePool %s has %s for the pod, from %s at $%.4f an hour:",
@@ -56,28 +52,22 @@ func (p *page) podReport(report *diagnose.PodReport) {
 }
 
 func (p *page) steps(steps []diagnose.Step) {
-	if len(steps) == 0 {
-		return
+	if len(steps) > 0 {
+		p.columns(row{"RULE", "REMOVES", "TYPES LEFT", "OFFERINGS LEFT"}, lo.Map(steps, func(step diagnose.Step, i int) row {
+			return row{step.Rule, lo.Ternary(i == 0, "", strconv.Itoa(step.TypesRemoved)), step.TypesLeft, step.OfferingsLeft}
+		}))
 	}
-	p.table([]string{"RULE", "REMOVES", "TYPES LEFT", "OFFERINGS LEFT"}, lo.Map(steps, func(step diagnose.Step, i int) []string {
-		return []string{step.Rule, lo.Ternary(i == 0, "", strconv.Itoa(step.TypesRemoved)), strconv.Itoa(step.TypesLeft), strconv.Itoa(step.OfferingsLeft)}
-	}))
 }
 
 func (p *page) nodeReport(report *diagnose.NodeReport) {
 	p.headline("Node", report.Node, report.State, string(report.Cause), report.Reason)
 	if len(report.Allocatable) > 0 {
-		p.line("  Requested: %s", amounts(report.Allocatable, func(name corev1.ResourceName) string {
-			return amountOf(report.Requested, name) + " of " + amountOf(report.Allocatable, name)
-		}))
+		p.line("  Requested: %s", amounts(report.Requested, report.Allocatable))
 	}
-	if len(report.Pods) > 0 {
-		p.section("Its pods, each taken alone:")
-		p.table([]string{"POD", "OTHER NODES THAT FIT", "MOST COMMON REFUSAL"}, lo.Map(report.Pods, func(tenant diagnose.NodePod, _ int) []string {
-			fitting, refusing := lo.FilterReject(tenant.Elsewhere, func(v diagnose.Verdict, _ int) bool { return v.Fits })
-			return []string{tenant.Pod, strconv.Itoa(len(lo.FirstOrEmpty(fitting).Nodes)), lo.FirstOrEmpty(refusing).Reason}
-		}))
-	}
+	table(p, "Its pods, each taken alone:", row{"POD", "OTHER NODES THAT FIT", "MOST COMMON REFUSAL"}, report.Pods, func(pod diagnose.NodePod) row {
+		fitting, refusing := lo.FilterReject(pod.Elsewhere, func(v diagnose.Verdict, _ int) bool { return v.Fits })
+		return row{pod.Pod, len(lo.FirstOrEmpty(fitting).Nodes), lo.FirstOrEmpty(refusing).Reason}
+	})
 	p.warnings(report.Warnings)
 }
 
@@ -92,7 +82,7 @@ func (p *page) poolReport(report *diagnose.PoolReport) {
 		p.wrapped("Families:", slices.Compact(slices.Sorted(slices.Values(families))))
 		p.wrapped("Zones:", report.Zones)
 		p.wrapped("Capacity:", report.CapacityTypes)
-		p.wrapped("Most room:", []string{amounts(report.MostRoom, func(name corev1.ResourceName) string { return amountOf(report.MostRoom, name) })})
+		p.wrapped("Most room:", []string{amounts(report.MostRoom)})
 		p.wrapped("Overlays:", report.Overlays)
 	}
 	if len(report.Steps) > 0 {
@@ -111,12 +101,12 @@ func (p *page) wrapped(label string, values []string) {
 	}
 }
 
-func amounts(list corev1.ResourceList, figure func(corev1.ResourceName) string) string {
-	return strings.Join(lo.Map(slices.Sorted(maps.Keys(list)), func(name corev1.ResourceName, _ int) string {
-		return fmt.Sprintf("%s %s", figure(name), name)
+// amounts writes "1 cpu" for each resource of one list, or "1 of 4 cpu" for a part and its whole.
+func amounts(lists ...corev1.ResourceList) string {
+	return strings.Join(lo.Map(slices.Sorted(maps.Keys(lo.LastOrEmpty(lists))), func(name corev1.ResourceName, _ int) string {
+		figures := lo.Map(lists, func(list corev1.ResourceList, _ int) string {
+			return explain.Amount(name, resources.Amount(name, list[name]))
+		})
+		return strings.Join(figures, " of ") + " " + string(name)
 	}), ", ")
-}
-
-func amountOf(list corev1.ResourceList, name corev1.ResourceName) string {
-	return explain.Amount(name, resources.Amount(name, list[name]))
 }

@@ -13,7 +13,7 @@ import (
 var _ = Describe("the table of a round of disruption", func() {
 	table := func(round plan.Plan) string {
 		var out strings.Builder
-		Expect(writeTable(&out, &simulator.Result{Plan: round}, true)).To(Succeed())
+		Expect(writePage(&out, func(p *page) { p.plan(&simulator.Result{Plan: round}, true) })).To(Succeed())
 		return out.String()
 	}
 

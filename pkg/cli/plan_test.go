@@ -116,7 +116,7 @@ var _ = Describe("stowage", func() {
 var _ = Describe("the table", func() {
 	table := func(result simulator.Result) string {
 		var out strings.Builder
-		Expect(writeTable(&out, &result, false)).To(Succeed())
+		Expect(writePage(&out, func(p *page) { p.plan(&result, false) })).To(Succeed())
 		return out.String()
 	}
 

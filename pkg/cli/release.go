@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -53,8 +52,7 @@ Run it after Stowage's controller has stopped, and before Karpenter starts.`,
 			}
 		}
 		result, err := handback.Clear(command.Context(), kube, classes.Kind{}, dryRun)
-		_, unwritten := io.WriteString(command.OutOrStdout(), describeRelease(result, dryRun, err == nil))
-		return errors.Join(err, unwritten)
+		return errors.Join(err, writePage(command.OutOrStdout(), func(p *page) { p.release(result, dryRun, err == nil) }))
 	}
 	return command
 }
@@ -71,16 +69,14 @@ func writingClient(cluster *source.Live) (client.Client, error) {
 	return client.New(config, client.Options{Scheme: operator.Scheme()})
 }
 
-func describeRelease(result handback.Result, dryRun, complete bool) string {
-	var lines []string
+func (p *page) release(result handback.Result, dryRun, complete bool) {
 	for _, change := range result.Changes {
-		lines = append(lines, printable(change.Object+": "+strings.Join(change.Steps, ", "))+"\n")
+		p.line("%s: %s", change.Object, strings.Join(change.Steps, ", "))
 	}
 	if len(result.Drifted) > 0 {
-		lines = append(lines, fmt.Sprintf("These NodeClaims have drifted already, and Karpenter will replace them: %s\n", strings.Join(result.Drifted, ", ")))
+		p.line("These NodeClaims have drifted already, and Karpenter will replace them: %s", strings.Join(result.Drifted, ", "))
 	}
 	if complete {
-		lines = append(lines, fmt.Sprintf(lo.Ternary(dryRun, "Dry run: %d object(s) would change.\n", "Changed %d object(s). Karpenter can start.\n"), len(result.Changes)))
+		p.line(lo.Ternary(dryRun, "Dry run: %d object(s) would change.", "Changed %d object(s). Karpenter can start."), len(result.Changes))
 	}
-	return strings.Join(lines, "")
 }

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube/version"
@@ -42,11 +43,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, errUnschedulable):
 		return exitUnschedulable
 	default:
-		lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
-		for i := range lines {
-			lines[i] = printable(lines[i])
-		}
-		_, _ = fmt.Fprintln(stderr, paletteOf(stderr).paint(red, "error:"), strings.Join(lines, "\n       "))
+		lines := lo.Map(strings.Split(strings.TrimSpace(err.Error()), "\n"), func(line string, _ int) string { return printable(line) })
+		_, _ = fmt.Fprintln(stderr, paint(stderr, red, "error:"), strings.Join(lines, "\n       "))
 		return exitError
 	}
 }
@@ -61,13 +59,12 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newConvertCommand(), newSavingsCommand(), newSnapshotCommand())
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
-	root.AddCommand(newExplainCommand())
-	root.AddCommand(newCatalogCommand(), newControllerCommand(), newPlanCommand(), newReleaseCommand(), newVersionCommand())
+	root.AddCommand(newCatalogCommand(), newControllerCommand(), newConvertCommand(), newExplainCommand(),
+		newPlanCommand(), newReleaseCommand(), newSavingsCommand(), newSnapshotCommand(), newVersionCommand())
 	return root
 }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -22,10 +21,7 @@ type savingsResult struct {
 }
 
 func newSavingsCommand() *cobra.Command {
-	var input inputFlags
-	var planner plannerFlags
-	output := newChoice("table", "json", "html")
-	command := &cobra.Command{
+	q := newQuery(&cobra.Command{
 		Use:   "savings",
 		Short: "Show what a cluster's nodes cost, and what consolidation would save",
 		Long: `Savings shows, by NodePool, what the nodes cost today, what they would cost once
@@ -37,64 +33,45 @@ no AWS account. With -o html it writes one page that draws every node, before an
   stowage savings --context prod -o html > savings.html
   stowage savings -f cluster.json --feature-gates SpotToSpotConsolidation=true`,
 		Args: noArguments,
-		RunE: func(command *cobra.Command, _ []string) error {
-			options := planner.options()
-			if err := source.CheckSettings(options); err != nil {
-				return err
-			}
-			in, err := input.load(command)
-			if err != nil {
-				return err
-			}
+	}, "html")
+	q.registerSettings(true)
+	q.RunE = func(command *cobra.Command, _ []string) error {
+		result := &savingsResult{}
+		if err := q.run(func(in *source.Input, tell func(string)) (err error) {
 			in.MarkDrifted()
-			status := startProgress(command.ErrOrStderr())
-			report, err := savings.Estimate(command.Context(), in.Cluster, options, func(round int, hourly float64) {
-				status.set(fmt.Sprintf("Planning round %d, at $%.2f an hour", round, hourly))
-			})
-			status.stop()
-			if err != nil {
-				return err
+			result.Time, result.Prices = in.Cluster.Now.UTC().Truncate(time.Second), in.Prices
+			if result.Report, err = savings.Estimate(command.Context(), in.Cluster, q.settings(), func(round int, hourly float64) {
+				tell(fmt.Sprintf("Planning round %d, at $%.2f an hour", round, hourly))
+			}); err == nil {
+				result.Warnings = lo.Concat(in.Warnings, result.Warnings)
 			}
-			report.Warnings = append(append([]string{}, in.Warnings...), report.Warnings...)
-			result := &savingsResult{report, in.Cluster.Now.UTC().Truncate(time.Second), in.Prices}
-			switch w := command.OutOrStdout(); output.value {
-			case "json":
-				return writeJSON(w, result)
-			case "html":
-				return writeSavingsPage(w, result)
-			default:
-				return writeSavingsTable(w, result)
-			}
-		},
+			return err
+		}); err != nil {
+			return err
+		}
+		if q.output.value == "html" {
+			return writeSavingsPage(command.OutOrStdout(), result)
+		}
+		return q.write("report", result, false, func(p *page) { p.savings(result) })
 	}
-	input.register(command)
-	output.register(command)
-	planner.register(command)
-	return command
+	return q.Command
 }
 
-func writeSavingsTable(w io.Writer, result *savingsResult) error {
-	p := page{palette: paletteOf(w)}
+func (p *page) savings(result *savingsResult) {
 	p.blocked(result.Blocked)
 	p.warnings(result.Warnings)
-	row := func(name string, c savings.Costs) []string {
-		return []string{
-			name, fmt.Sprintf("%d -> %d", c.Today.Nodes, c.Settled.Nodes), fmt.Sprintf("%.4f -> %.4f", c.Today.Hourly, c.Settled.Hourly),
+	pools := result.Pools
+	if len(pools) > 1 {
+		pools = append(slices.Clone(pools), savings.Pool{Name: "(all)", Costs: result.Costs})
+	}
+	table(p, "Today, and once consolidation has settled:", row{"POOL", "NODES", "$/HOUR", "$/MONTH", "SAVED", "FLOOR $/MONTH"}, pools, func(c savings.Pool) row {
+		return row{
+			c.Name, fmt.Sprintf("%d -> %d", c.Today.Nodes, c.Settled.Nodes), fmt.Sprintf("%.4f -> %.4f", c.Today.Hourly, c.Settled.Hourly),
 			fmt.Sprintf("%.2f -> %.2f", c.Today.Monthly, c.Settled.Monthly), fmt.Sprintf("%.1f%%", c.SavedPercent()), fmt.Sprintf("%.2f", c.Floor.Monthly),
 		}
-	}
-	rows := lo.Map(result.Pools, func(pool savings.Pool, _ int) []string { return row(pool.Name, pool.Costs) })
-	if len(rows) > 1 {
-		rows = append(rows, row("(all)", result.Costs))
-	}
-	p.section("Today, and once consolidation has settled:")
-	p.table([]string{"POOL", "NODES", "$/HOUR", "$/MONTH", "SAVED", "FLOOR $/MONTH"}, rows)
+	})
 	p.section("%s", result.Headline())
-	for _, note := range result.Notes() {
-		p.line("%s", note)
-	}
-	_, err := io.WriteString(w, p.text.String())
-	return err
+	p.lines("", result.Notes())
 }
 
 // Headline is the answer in one sentence.
@@ -119,9 +96,6 @@ func (r *savingsResult) Notes() []string {
 	if others := len(r.Before) - r.Today.Nodes; others > 0 {
 		notes = append(notes, fmt.Sprintf("The costs leave out %s of no pool.", count(others, "node")))
 	}
-	if prices := r.Prices; prices != nil {
-		spot := slices.ContainsFunc(slices.Concat(r.Before, r.After), func(n savings.Node) bool { return n.CapacityType == karpv1.CapacityTypeSpot })
-		notes = append(notes, priceNotes(*prices, spot)...)
-	}
-	return notes
+	spot := slices.ContainsFunc(slices.Concat(r.Before, r.After), func(n savings.Node) bool { return n.CapacityType == karpv1.CapacityTypeSpot })
+	return append(notes, priceNotes(r.Prices, spot)...)
 }

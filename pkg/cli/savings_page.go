@@ -60,7 +60,7 @@ func zonesOf(report *savings.Report) []zoneView {
 			side, tile := byZone[node.Zone], tileView{Node: node, Reason: reasons[node.Name]}
 			if node.NodePool == "" {
 				tile.State = "foreign"
-			} else if side.Monthly += node.HourlyPrice * hoursPerMonth; !lo.HasKey(lasting, node.Name) {
+			} else if side.Monthly += node.HourlyPrice * savings.HoursPerMonth; !lo.HasKey(lasting, node.Name) {
 				tile.State = changed
 			}
 			side.Tiles = append(side.Tiles, tile)

@@ -22,20 +22,15 @@ objects, the names of images, and the IDs of instances and subnets.`,
   stowage snapshot -f manifests/ > report.json`,
 		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
-			status := startProgress(command.ErrOrStderr())
-			defer status.stop()
-			options, err := input.options(command, status)
-			if err != nil {
+			var text []byte
+			var warnings []string
+			if err := input.use(command, func(from source.Options) (err error) {
+				text, warnings, err = source.Snapshot(command.Context(), from)
+				return err
+			}); err != nil {
 				return err
 			}
-			text, warnings, err := source.Snapshot(command.Context(), options)
-			if err != nil {
-				return err
-			}
-			status.stop()
-			printWarnings(command, warnings)
-			_, err = command.OutOrStdout().Write(text)
-			return err
+			return writeFile(command, text, warnings)
 		},
 	}
 	input.registerCluster(command)

@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/term"
 )
 
@@ -22,66 +23,37 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// palette is true where text may be coloured.
-type palette bool
-
-func paletteOf(w io.Writer) palette { return palette(isTerminal(w) && os.Getenv("NO_COLOR") == "") }
-
-func (p palette) paint(code, text string) string {
-	if !p {
+// paint colours text that is meant for w, where that is wanted.
+func paint(w io.Writer, code, text string) string {
+	if !isTerminal(w) || os.Getenv("NO_COLOR") != "" {
 		return text
 	}
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
 
-// progress keeps one line of a terminal up to date while work takes long.
-type progress struct {
-	w    io.Writer
-	stop func()
-
-	mu    sync.Mutex
-	doing string
-}
-
-// startProgress writes nothing unless w is a terminal. Call stop, which clears the
-// line, before printing anything else.
-func startProgress(w io.Writer) *progress {
-	p := &progress{w: w, stop: func() {}}
-	if isTerminal(w) {
-		done := make(chan struct{})
-		var drawing sync.WaitGroup
-		drawing.Go(func() { p.draw(done) })
-		p.stop = sync.OnceFunc(func() { close(done); drawing.Wait() })
-	}
-	return p
-}
-
-func (p *progress) set(doing string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.doing = doing
-}
-
-// draw writes only on a change, so it leaves alone a credential plugin's prompt or
-// what is being typed at standard input.
-func (p *progress) draw(done <-chan struct{}) {
+// withProgress runs work. If w is a terminal, it shows on one line what work says that it is
+// doing, and clears the line at the end. It writes only on a change, so it leaves alone a
+// credential plugin's prompt or what is being typed at standard input.
+func withProgress(w io.Writer, work func(tell func(doing string)) error) error {
 	const interval, clearLine = 500 * time.Millisecond, "\r\x1b[K"
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
+	var latest atomic.Pointer[string]
+	tell := func(doing string) { latest.Store(&doing) }
+	if !isTerminal(w) {
+		return work(tell)
+	}
+	done, ticks := make(chan error), time.Tick(interval)
+	go func() { done <- work(tell) }()
 	for shown := ""; ; {
 		select {
-		case <-done:
+		case err := <-done:
 			if shown != "" {
-				_, _ = io.WriteString(p.w, clearLine)
+				_, _ = io.WriteString(w, clearLine)
 			}
-			return
-		case <-ticker.C:
-			p.mu.Lock()
-			doing := p.doing
-			p.mu.Unlock()
-			if doing != shown {
+			return err
+		case <-ticks:
+			if doing := lo.FromPtr(latest.Load()); doing != shown {
 				shown = doing
-				_, _ = fmt.Fprintf(p.w, "%s%s...", clearLine, printable(doing))
+				_, _ = fmt.Fprintf(w, "%s%s...", clearLine, printable(doing))
 			}
 		}
 	}

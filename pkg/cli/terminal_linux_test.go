@@ -48,16 +48,19 @@ var _ = Describe("a terminal", func() {
 		terminal, screen := openTerminal()
 		file := lo.Must(os.CreateTemp(GinkgoT().TempDir(), ""))
 		DeferCleanup(file.Close)
-		hidden, shown := startProgress(file), startProgress(terminal)
-		for _, doing := range []string{"Reading", "Planning"} {
-			hidden.set(doing)
-			shown.set(doing)
-			Eventually(screen, 10*time.Second).Should(gbytes.Say(doing + `\.\.\.`))
-		}
-		hidden.stop()
-		shown.stop()
+		Expect(withProgress(file, func(hidden func(string)) error {
+			return withProgress(terminal, func(shown func(string)) error {
+				defer GinkgoRecover()
+				for _, doing := range []string{"Reading", "Planning"} {
+					hidden(doing)
+					shown(doing)
+					Eventually(screen, 10*time.Second).Should(gbytes.Say(doing + `\.\.\.`))
+				}
+				return nil
+			})
+		})).To(Succeed())
 		Eventually(screen, 10*time.Second).Should(gbytes.Say("^\r\x1b\\[K$"))
 		Expect(os.ReadFile(file.Name())).To(BeEmpty())
-		Expect(paletteOf(file).paint(bold, "a")).To(Equal("a"))
+		Expect(paint(file, bold, "a")).To(Equal("a"))
 	})
 })

@@ -25,7 +25,8 @@ func Pod(ctx context.Context, cluster *model.Cluster, name, namespace string, op
 	options.PendingOnly = true
 	outcome := provision.Run(ctx, cluster, options, true)
 	available, snap := outcome.Supply, outcome.Supply.Snapshot
-	report := &PodReport{Pod: kube.PodKey(object), Nodes: []Verdict{}, Pools: []Funnel{}, Remedies: []Remedy{}, Warnings: explain.DaemonWarnings(available)}
+	report := &PodReport{Pod: kube.PodKey(object), Nodes: []Verdict{}, Pools: []Funnel{}, Remedies: []Remedy{}}
+	report.Warn(explain.DaemonWarnings(available)...)
 	pod, known := lo.Find(snap.Pods, func(pod *model.Pod) bool { return pod.Name == report.Pod })
 	if !known || pod.Daemon {
 		report.State, report.Reason = Ignored, whyIgnored(object, known)

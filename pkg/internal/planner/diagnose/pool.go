@@ -39,7 +39,7 @@ func Pool(cluster *model.Cluster, name string, options provision.Options) (*Pool
 		Overlays: distinct(left, func(offer *supply.Offer, _ int) []string {
 			return lo.Compact(append([]string{offer.PriceOverlay()}, offer.CapacityOverlays()...))
 		}),
-		Warnings: lo.Concat(explain.PoolWarnings(pool, c.narrowed(pool).cuts), daemonWarnings, explain.OverlayWarnings(snap)),
+		Notes: Notes{lo.Concat(explain.PoolWarnings(pool, c.narrowed(pool).cuts), daemonWarnings, explain.OverlayWarnings(snap))},
 	}
 	most := make(resources.Vector, len(snap.Schema))
 	for _, offer := range left {

@@ -3,6 +3,7 @@
 package diagnose
 
 import (
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-sh/stowage/pkg/plan"
@@ -41,6 +42,17 @@ const (
 	Static State = "Static"
 )
 
+// Report is a report on a pod, a node or a pool.
+type Report interface{ Warn(warnings ...string) }
+
+// Notes is what every report has beside its answer.
+type Notes struct {
+	Warnings []string `json:"warnings"`
+}
+
+// Warn adds warnings.
+func (n *Notes) Warn(warnings ...string) { n.Warnings = lo.Concat(n.Warnings, warnings) }
+
 // PodReport says where a pod goes, or why it has no place.
 type PodReport struct {
 	Pod   string     `json:"pod"`
@@ -53,7 +65,7 @@ type PodReport struct {
 	Pools []Funnel  `json:"pools"`
 	// Remedies are alternatives, the smallest first.
 	Remedies []Remedy `json:"remedies"`
-	Warnings []string `json:"warnings"`
+	Notes
 }
 
 // Verdict is what some nodes have to say to a pod.
@@ -110,8 +122,8 @@ type NodeReport struct {
 	Requested   corev1.ResourceList `json:"requested"`
 	Allocatable corev1.ResourceList `json:"allocatable"`
 	// Pods leaves out those of DaemonSets.
-	Pods     []NodePod `json:"pods"`
-	Warnings []string  `json:"warnings"`
+	Pods []NodePod `json:"pods"`
+	Notes
 }
 
 // NodePod is a pod of the node, with what the other nodes would say if it alone had to move.
@@ -131,7 +143,7 @@ type PoolReport struct {
 	CapacityTypes []string `json:"capacityTypes"`
 	// MostRoom is the most of each resource that a new node has free for pods.
 	MostRoom corev1.ResourceList `json:"mostRoom"`
-	Warnings []string            `json:"warnings"`
+	Notes
 	// Overlays names the NodeOverlays that change what the pool can launch.
 	Overlays []string `json:"overlays,omitempty"`
 }

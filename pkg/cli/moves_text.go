@@ -5,47 +5,41 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/stowage-sh/stowage/pkg/internal/savings"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 // forPendingPods returns the launches and placements that belong to no move or eviction.
 func forPendingPods(result *plan.Plan) (launches []plan.Launch, placements []plan.Placement) {
-	replacements, moved := map[string]bool{}, map[string]bool{}
+	replacements, moved := sets.New[string](), sets.New[string]()
 	for _, move := range result.Moves {
-		for _, name := range move.Launches {
-			replacements[name] = true
-		}
+		replacements.Insert(move.Launches...)
 		for _, place := range move.Place {
-			for _, pod := range place.Pods {
-				moved[pod] = true
-			}
+			moved.Insert(place.Pods...)
 		}
 	}
 	for _, eviction := range result.Evict {
-		moved[eviction.Pod], replacements[eviction.To] = true, true
+		moved.Insert(eviction.Pod)
+		replacements.Insert(eviction.To)
 	}
 	for _, place := range result.Place {
-		if place.Pods = lo.Reject(place.Pods, func(pod string, _ int) bool { return moved[pod] }); len(place.Pods) > 0 {
+		if place.Pods = lo.Reject(place.Pods, func(pod string, _ int) bool { return moved.Has(pod) }); len(place.Pods) > 0 {
 			placements = append(placements, place)
 		}
 	}
-	return lo.Reject(result.Launch, func(l plan.Launch, _ int) bool { return replacements[l.Name] }), placements
+	return lo.Reject(result.Launch, func(l plan.Launch, _ int) bool { return replacements.Has(l.Name) }), placements
 }
 
 // evictions prints what the descheduler policy moves, and the nodes that this needs.
 func (p *page) evictions(result *plan.Plan) {
-	if len(result.Evict) == 0 {
-		return
-	}
-	p.section("Evict %s:", count(len(result.Evict), "pod"))
-	p.table([]string{"POD", "FROM", "TO", "STRATEGY", "WHY"}, lo.Map(result.Evict, func(e plan.Eviction, _ int) []string {
-		return []string{e.Pod, e.From, cmp.Or(e.To, "-"), e.Reason, e.Detail}
-	}))
+	table(p, "Evict "+count(len(result.Evict), "pod")+":", row{"POD", "FROM", "TO", "STRATEGY", "WHY"}, result.Evict, func(e plan.Eviction) row {
+		return row{e.Pod, e.From, cmp.Or(e.To, "-"), e.Reason, e.Detail}
+	})
 	destinations := lo.KeyBy(result.Evict, func(e plan.Eviction) string { return e.To })
 	p.launches(lo.Filter(result.Launch, func(l plan.Launch, _ int) bool { return lo.HasKey(destinations, l.Name) }))
 }
@@ -57,25 +51,25 @@ func (p *page) moves(result *plan.Plan) {
 		return
 	}
 	launchNamed := lo.KeyBy(result.Launch, func(l plan.Launch) string { return l.Name })
-	var rows [][]string
+	var rows []row
 	for _, move := range result.Moves {
-		pods := lo.SumBy(move.Place, func(place plan.Placement) int { return len(place.Pods) })
+		pods := podsIn(move.Place)
 		var replacements []string
 		for _, name := range move.Launches {
 			launch := launchNamed[name]
 			pods += len(launch.Pods)
 			replacements = append(replacements, strings.Join([]string{launch.InstanceType, launch.Zone, launch.CapacityType}, " "))
 		}
-		rows = append(rows, []string{
-			move.Reason + lo.Ternary(move.Forced, " (forced)", ""), strconv.Itoa(pods), fmt.Sprintf("%.4f", move.HourlySaving),
+		rows = append(rows, row{
+			move.Reason + lo.Ternary(move.Forced, " (forced)", ""), pods, fmt.Sprintf("%.4f", move.HourlySaving),
 			lo.FirstOrEmpty(move.Nodes), lo.FirstOr(replacements, "-"),
 		})
 		for i := 1; i < max(len(move.Nodes), len(replacements)); i++ {
-			rows = append(rows, []string{"", "", "", lo.NthOrEmpty(move.Nodes, i), lo.NthOrEmpty(replacements, i)})
+			rows = append(rows, row{"", "", "", lo.NthOrEmpty(move.Nodes, i), lo.NthOrEmpty(replacements, i)})
 		}
 	}
 	p.section("Remove %s in %s:", count(len(result.Remove), "node"), count(len(result.Moves), "move"))
-	p.table([]string{"REASON", "PODS", "SAVES $/HOUR", "NODES", "REPLACEMENTS"}, rows)
+	p.columns(row{"REASON", "PODS", "SAVES $/HOUR", "NODES", "REPLACEMENTS"}, rows)
 }
 
 // blocked folds the nodes that stay by cause, the most common first, and gives
@@ -112,5 +106,5 @@ func (p *page) saving(moves []plan.Move) {
 		p.line("The moves leave the cost as it is.")
 		return
 	}
-	p.line("The moves %s $%.4f an hour, or $%.2f a month.", lo.Ternary(total > 0, "save", "add"), math.Abs(total), math.Abs(total)*hoursPerMonth)
+	p.line("The moves %s $%.4f an hour, or $%.2f a month.", lo.Ternary(total > 0, "save", "add"), math.Abs(total), math.Abs(total)*savings.HoursPerMonth)
 }
