@@ -91,8 +91,8 @@ func noAddresses(class *model.PodClass, nearest []supply.Trial) message.Message 
 func overLimit(trials []supply.Trial) message.Message {
 	trial := slices.MinFunc(trials, func(a, b supply.Trial) int { return cmp.Compare(a.Offer.Price, b.Offer.Price) })
 	limit, name := trial.Limit, trial.Limit.Resource
-	if limit.Sentence != "" {
-		return message.Newf("%s", limit.Sentence)
+	if limit.Why != nil {
+		return *limit.Why
 	}
 	return moving(Amount(name, limit.Used), func(used string) message.Message {
 		return message.Newf("NodePool %q uses %s of its limit of %s %s, and a node for the pod needs %s more",

@@ -17,8 +17,11 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	. "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
@@ -103,6 +106,20 @@ var _ = Describe("the event of a pod without a place", func() {
 			Expect(rejection.Reason).To(HavePrefix(usual.Reason[:7]))
 		})
 	}
+
+	It("keeps the end of a back-off's sentence, however long the last failure's cause", func() {
+		pool := Pool(Long("p"))
+		cluster := Cluster(pool, Pod("web"))
+		var failed poolbackoff.Record
+		for _, name := range []string{"a", "b", "c"} {
+			failed = failed.With(&karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}}, strings.Repeat("did not join ", 20), cluster.Now)
+		}
+		failed.Store(pool)
+		snap := model.New(cluster)
+		snap.ApplyCaps(cluster, model.Caps{})
+		why := explain.Unschedulable(supply.New(snap, snap.Classes, supply.Options{}), snap.Pods[0].Class)
+		Expect(why.Prefixf("Pod default/web has nowhere to go. ").String()).To(And(ContainSubstring("...; from "), HaveSuffix("it tries one at a time")))
+	})
 
 	It("has one key while usage moves, and another once the limit does", func() {
 		limited := func(limit, size string) plan.Unschedulable {

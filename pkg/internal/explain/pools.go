@@ -86,8 +86,8 @@ func NoStaticNode(pool *supply.NodePool) message.Message {
 		why = message.Newf("nothing that it allows is on sale (%s)", pool.Offers[0].Shortage()).Fixf("allow more instance types or zones")
 	case len(allowed) == 0:
 		limit := onSale[0].Exceeded()
-		if limit.Sentence != "" {
-			return message.Newf("%s", limit.Sentence)
+		if limit.Why != nil {
+			return *limit.Why
 		}
 		why = message.Newf("it is at its limit of %d %s", limit.Max, limit.Resource).Fixf("raise spec.limits or lower spec.replicas")
 	case !slices.ContainsFunc(allowed, func(offer *supply.Offer) bool { return offer.HasAddresses(0) }):

@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -29,13 +29,13 @@ func microdollars(dollars float64) int64 { return int64(math.Round(min(dollars, 
 func (s *Snapshot) ApplyCaps(cluster *Cluster, caps Caps) {
 	var shared []*Limit
 	if caps.Nodes > 0 {
-		shared = append(shared, &Limit{Max: int64(caps.Nodes), charge: func(Bill) int64 { return 1 }, Sentence: fmt.Sprintf(
-			"Another node would take the cluster past its cap of %d nodes; raise MAX_NODES (settings.maxNodes in the chart)", caps.Nodes)})
+		shared = append(shared, &Limit{Max: int64(caps.Nodes), charge: func(Bill) int64 { return 1 }, Why: new(message.Newf(
+			"Another node would take the cluster past its cap of %d nodes", caps.Nodes).Fixf("raise MAX_NODES (settings.maxNodes in the chart)"))})
 	}
 	if caps.HourlyCost > 0 {
 		s.priceNodes(cluster.InstanceTypes, cluster.PlannedOfferings)
-		shared = append(shared, &Limit{Max: microdollars(caps.HourlyCost), charge: func(b Bill) int64 { return microdollars(b.Price) }, Sentence: fmt.Sprintf(
-			"A node for the pod would take the cluster past its cap of $%g an hour; raise MAX_HOURLY_COST (settings.maxHourlyCost in the chart)", caps.HourlyCost)})
+		shared = append(shared, &Limit{Max: microdollars(caps.HourlyCost), charge: func(b Bill) int64 { return microdollars(b.Price) }, Why: new(message.Newf(
+			"A node for the pod would take the cluster past its cap of $%g an hour", caps.HourlyCost).Fixf("raise MAX_HOURLY_COST (settings.maxHourlyCost in the chart)"))})
 	}
 	for _, limit := range shared {
 		for _, node := range s.Nodes {
@@ -54,7 +54,7 @@ func (s *Snapshot) ApplyCaps(cluster *Cluster, caps Caps) {
 
 // backOff charges only for launches, so that a node that goes makes no room for one.
 func backOff(failed poolbackoff.Record, pool string, cluster *Cluster) *Limit {
-	return &Limit{Max: int64(failed.Allowed(pool, cluster.NodeClaims, cluster.Now)), Sentence: failed.Sentence(pool), charge: func(b Bill) int64 {
+	return &Limit{Max: int64(failed.Allowed(pool, cluster.NodeClaims, cluster.Now)), Why: new(failed.Message(pool)), charge: func(b Bill) int64 {
 		if b.InstanceType != "" && failed.Covers(b.InstanceType, b.Zone) {
 			return 1
 		}

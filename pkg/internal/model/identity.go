@@ -27,13 +27,13 @@ func (id identity) flag(set bool) identity {
 	return append(id, 0)
 }
 
-// message is an API type. Its protobuf form lists map keys in sorted order.
-type message interface {
+// protobuf is an API type. Its encoding lists map keys in sorted order.
+type protobuf interface {
 	Size() int
 	MarshalToSizedBuffer(buffer []byte) (int, error)
 }
 
-func (id identity) message(m message) identity {
+func (id identity) message(m protobuf) identity {
 	size := m.Size()
 	id = slices.Grow(id.number(int64(size)), size)
 	if _, err := m.MarshalToSizedBuffer(id[len(id) : len(id)+size]); err != nil {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/model/overlay"
@@ -49,8 +50,8 @@ func (p *Pool) Type(name string) *catalog.InstanceType {
 type Limit struct {
 	Resource  corev1.ResourceName
 	Max, Used int64
-	// Sentence tells a pod why a back-off or a cap keeps it waiting.
-	Sentence string
+	// Why tells a pod that a back-off or a cap keeps it waiting. It is nil for a limit of the pool.
+	Why *message.Message
 
 	charge func(Bill) int64
 }

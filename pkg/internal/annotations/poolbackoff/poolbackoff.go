@@ -18,6 +18,7 @@ import (
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 )
 
 const (
@@ -132,9 +133,9 @@ func (r Record) DisprovedBy(claim *karpv1.NodeClaim) bool {
 	return r.coversClaim(claim) && (!claim.CreationTimestamp.Time.Before(r.Born) || slices.Contains(r.Claims, claim.Name))
 }
 
-// Sentence says why a pool is backing off, and until when.
-func (r Record) Sentence(pool string) string {
+// Message says why a pool is backing off, and until when.
+func (r Record) Message(pool string) message.Message {
 	what := cmp.Or(r.InstanceType, "any type") + " in " + cmp.Or(r.Zone, "any zone")
-	return fmt.Sprintf("NodePool %q is backing off from %s: %d nodes failed, and the last %s; from %s UTC it tries one at a time",
-		pool, what, r.Failures, r.Cause, r.Until.UTC().Format(time.TimeOnly))
+	return message.Newf("NodePool %q is backing off from %s: %d nodes failed, and the last %s",
+		pool, what, r.Failures, r.Cause).Fixf("from %s UTC it tries one at a time", r.Until.UTC().Format(time.TimeOnly))
 }

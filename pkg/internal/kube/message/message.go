@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // maxLength is the longest sentence, in bytes.
@@ -36,14 +38,19 @@ func (m Message) Prefixf(format string, args ...any) Message {
 	return m
 }
 
+// Whole returns "problem; fix", however long it is.
+func (m Message) Whole() string {
+	if m.Fix == "" {
+		return m.Problem
+	}
+	return m.Problem + "; " + m.Fix
+}
+
 // String returns "problem; fix" in at most 256 bytes. Long words give way first, as they
 // are names, and then the end of the problem.
 func (m Message) String() string {
 	const shortest = 24
-	sentence, fixWords := m.Problem, 0
-	if m.Fix != "" {
-		sentence, fixWords = m.Problem+"; "+m.Fix, strings.Count(m.Fix, " ")+1
-	}
+	sentence, fixWords := m.Whole(), lo.Ternary(m.Fix == "", 0, strings.Count(m.Fix, " ")+1)
 	words := strings.Split(sentence, " ")
 	for excess := len(sentence) - maxLength; excess > 0; {
 		longest := slices.Index(words, slices.MaxFunc(words, func(a, b string) int { return len(a) - len(b) }))

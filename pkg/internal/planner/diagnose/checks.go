@@ -41,9 +41,9 @@ func (c *checker) checks(pool *supply.NodePool) (checks []check) {
 				return anyOf(raiseLimit(pool.Name, name, limit.Max, limit.Used+limit.Charge(offer.Bill())))
 			},
 		}
-		if limit.Sentence != "" {
+		if limit.Why != nil {
 			// No edit of a pod or a limit lifts a back-off or a cap.
-			next.rule, next.fixes = limit.Sentence, nil
+			next.rule, next.fixes = limit.Why.Whole(), nil
 		}
 		checks = append(checks, next)
 	}

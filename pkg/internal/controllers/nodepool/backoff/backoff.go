@@ -47,12 +47,12 @@ func (c *Controller) report(ctx context.Context, pool *karpv1.NodePool, failed p
 			meta.RemoveStatusCondition(&pool.Status.Conditions, stowage.ConditionLaunchesAllowed)
 			return
 		}
-		conditions.Edit(pool, &pool.Status.Conditions, c.Clock.Now()).False(stowage.ConditionLaunchesAllowed, "BackingOff", failed.Sentence(pool.Name))
+		conditions.Edit(pool, &pool.Status.Conditions, c.Clock.Now()).False(stowage.ConditionLaunchesAllowed, "BackingOff", failed.Message(pool.Name).Whole())
 	})
 	switch {
 	case changed == pool:
 	case failed.BackingOff():
-		c.Events.Warning(pool, "BackingOff", failed.Sentence(pool.Name))
+		c.Events.Warning(pool, "BackingOff", failed.Message(pool.Name).Whole())
 	default:
 		c.Events.Normal(pool, "BackOffEnded", "The pool launches nodes freely again")
 	}
