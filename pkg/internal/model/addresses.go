@@ -116,7 +116,7 @@ func (n *Node) HasAddressFor(class *PodClass) bool {
 	return n.lease == nil || class.HostNetwork || n.SpareAddresses(1) > 0
 }
 
-func (b *builder) addSubnets() {
+func (b *nodeBuilder) addSubnets() {
 	rule := b.Cloud.Addresses(b.cluster.DaemonSets)
 	byID := map[string]*Subnet{}
 	b.subnetsOf = map[string]map[string]Subnets{}
@@ -134,9 +134,9 @@ func (b *builder) addSubnets() {
 	}
 }
 
-// attach finds a node's subnet by its address, or else by its claim's plan. A claim
+// joinSubnet finds a node's subnet by its address, or else by its claim's plan. A claim
 // that names none is taken to get the roomiest of its zone.
-func (b *builder) attach(node *Node) {
+func (b *nodeBuilder) joinSubnet(node *Node) {
 	if len(b.subnets) == 0 {
 		return
 	}
@@ -173,9 +173,9 @@ func addressOf(node *corev1.Node) (netip.Addr, bool) {
 	return netip.Addr{}, false
 }
 
-// credit notes what a node already held when its subnet was counted. A node that
+// noteCountedAddresses notes what a node already held when its subnet was counted. A node that
 // was not ready by then is charged in full, although the count may include a part.
-func credit(node *Node) {
+func noteCountedAddresses(node *Node) {
 	l := node.lease
 	if l == nil || node.Object == nil || !wasUp(node, l.subnet.CountedAt) {
 		return

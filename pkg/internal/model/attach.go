@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	csitranslation "k8s.io/csi-translation-lib"
@@ -72,7 +73,7 @@ func (s *Snapshot) Allocatable(instanceType string, allocatable corev1.ResourceL
 		if i <= resources.Pods || !IsAttachResource(name) {
 			continue
 		}
-		limit, learnt := s.attachLimits[instanceType][name]
+		limit, learnt := s.attachLimits[attachSlots{instanceType, name}]
 		switch {
 		case learnt:
 			room[i] = limit
@@ -86,8 +87,8 @@ func (s *Snapshot) Allocatable(instanceType string, allocatable corev1.ResourceL
 }
 
 // reportedLimits returns the attachment slots that a node's CSINode states.
-func (b *builder) reportedLimits(node string) map[corev1.ResourceName]int64 {
-	csiNode := b.storage.csiNodes[node]
+func (b *volumeBuilder) reportedLimits(node string) map[corev1.ResourceName]int64 {
+	csiNode := b.csiNodes[node]
 	if csiNode == nil {
 		return nil
 	}
@@ -100,29 +101,29 @@ func (b *builder) reportedLimits(node string) map[corev1.ResourceName]int64 {
 	return limits
 }
 
-func (b *builder) learnAttachLimits(machines []machine) {
-	b.attachLimits = map[string]map[corev1.ResourceName]int64{}
-	for _, m := range machines {
-		if m.object == nil {
-			continue
-		}
-		instanceType := m.object.Labels[corev1.LabelInstanceTypeStable]
-		for name, limit := range b.reportedLimits(m.name) {
-			if b.attachLimits[instanceType] == nil {
-				b.attachLimits[instanceType] = map[corev1.ResourceName]int64{}
-			}
-			if lowest, known := b.attachLimits[instanceType][name]; !known || limit < lowest {
-				b.attachLimits[instanceType][name] = limit
-			}
+// attachSlots names one driver's attachment slots on the nodes of one instance type.
+type attachSlots struct {
+	instanceType string
+	resource     corev1.ResourceName
+}
+
+// lowestLimits returns the lowest limits that the nodes of each instance type report.
+func (b *volumeBuilder) lowestLimits() map[attachSlots]int64 {
+	lowest := map[attachSlots]int64{}
+	for _, node := range b.cluster.Nodes {
+		for name, limit := range b.reportedLimits(node.Name) {
+			slots := attachSlots{node.Labels[corev1.LabelInstanceTypeStable], name}
+			lowest[slots] = min(limit, lo.ValueOr(lowest, slots, limit))
 		}
 	}
+	return lowest
 }
 
 // applyAttachLimits replaces expected slots with those that kube-scheduler
 // enforces on a running node: the CSINode's, or none.
-func (b *builder) applyAttachLimits(node *Node) {
+func (b *volumeBuilder) applyAttachLimits(node *Node, schema resources.Schema) {
 	reported := b.reportedLimits(node.Name)
-	for i, name := range b.Schema {
+	for i, name := range schema {
 		if limit, ok := reported[name]; ok {
 			node.Free[i] = limit
 		} else if IsAttachResource(name) && !node.Booting {
@@ -134,22 +135,22 @@ func (b *builder) applyAttachLimits(node *Node) {
 // countLeftoverAttachments takes a slot for each volume that is still attached
 // to node although no pod there mounts it. Like kube-scheduler, it sees only the
 // CSI volumes that still exist.
-func (b *builder) countLeftoverAttachments(node *Node) {
-	attachments := b.storage.attachments[node.Name]
+func (b *volumeBuilder) countLeftoverAttachments(node *Node, schema resources.Schema) {
+	attachments := b.attachments[node.Name]
 	if len(attachments) == 0 {
 		return
 	}
 	counted := map[string]bool{}
 	for _, pod := range node.Pods {
 		for _, name := range claimsOf(pod.Object) {
-			if claim := b.storage.claims[name]; claim != nil {
+			if claim := b.claims[name]; claim != nil {
 				counted[claim.Spec.VolumeName] = true
 			}
 		}
 	}
 	for _, attachment := range attachments {
-		volume := b.storage.volumes[ptr.Deref(attachment.Spec.Source.PersistentVolumeName, "")]
-		at := slices.Index(b.Schema, attachResource(attachment.Spec.Attacher))
+		volume := b.volumes[ptr.Deref(attachment.Spec.Source.PersistentVolumeName, "")]
+		at := slices.Index(schema, attachResource(attachment.Spec.Attacher))
 		if at >= 0 && volume != nil && volume.Spec.CSI != nil && !counted[volume.Name] {
 			counted[volume.Name] = true
 			node.Free[at]--

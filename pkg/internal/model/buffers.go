@@ -20,23 +20,14 @@ type Buffer struct {
 }
 
 func (b *builder) addBuffers() {
-	for _, resolved := range b.cluster.Buffers {
-		b.Buffers = append(b.Buffers, &Buffer{Buffer: resolved})
-		if resolved.Pod != nil {
-			b.noteSelectedLabels(&resolved.Pod.Spec)
+	for _, resolved := range slices.SortedFunc(slices.Values(b.cluster.Buffers), func(x, y buffer.Buffer) int { return cmp.Compare(x.Name(), y.Name()) }) {
+		own := &Buffer{Buffer: resolved}
+		if own.Pod != nil {
+			own.Class = b.classOfTemplate(own.Pod)
+			pod := Pod{Name: own.Name(), Object: own.Pod, Class: own.Class, Owner: ownerName(autoscalingv1beta1.CapacityBufferKind, own.Object.Name)}
+			own.Pods = lo.ToSlicePtr(slices.Repeat([]Pod{pod}, own.Replicas))
 		}
-	}
-	slices.SortFunc(b.Buffers, func(x, y *Buffer) int { return cmp.Compare(x.Name(), y.Name()) })
-}
-
-func (b *builder) classifyBuffers() {
-	for _, own := range b.Buffers {
-		if own.Pod == nil {
-			continue
-		}
-		own.Class = b.classOfTemplate(own.Pod)
-		model := Pod{Name: own.Name(), Object: own.Pod, Class: own.Class, Owner: ownerName(autoscalingv1beta1.CapacityBufferKind, own.Object.Name)}
-		own.Pods = lo.ToSlicePtr(slices.Repeat([]Pod{model}, own.Replicas))
+		b.Buffers = append(b.Buffers, own)
 	}
 }
 

@@ -5,114 +5,81 @@ import (
 	"crypto/sha256"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
-// builder holds the indexes that are needed only while a Snapshot is made.
+// builder makes a Snapshot. It sorts the pods into classes and binds them, and leaves
+// nodes, rules, filters and volumes to a builder each.
 type builder struct {
 	*Snapshot
 	cluster *Cluster
-	storage *storage
-	// brief sets the bystanders aside.
-	brief      bool
+	nodes   *nodeBuilder
+	rules   *ruleBuilder
+	filters *filterBuilder
+	volumes *volumeBuilder
+
+	// forDemand sets the bystanders aside.
+	forDemand  bool
 	bystanders []run
-	machines   []machine
 	// digests has an entry for each of Pods, until those are bound.
 	digests []*digest
 	// waitingDaemons holds the DaemonSet pods that have no node, which are not among Pods.
 	waitingDaemons []*Pod
-
-	keys       map[string]*Key
-	pools      map[string]*Pool
-	classes    map[string]*PodClass
-	filters    map[string]*Filter
-	predicates map[string]*Predicate
-	selectors  map[string]*selector
-	scopesByID map[string]*Scope
-	counters   map[string]*Counter
-	// selecting holds the counters that choose their pods by terms.
-	selecting []*Counter
-
-	subnets []*Subnet
-	// subnetsOf holds the subnets by class and zone.
-	subnetsOf map[string]map[string]Subnets
-
-	namespaceLabels map[string]labels.Set
-	// selectedLabels holds the pod labels that some selector reads. No other
-	// label tells one class from another.
-	selectedLabels map[string]bool
-	// aliasesInUse holds the deprecated keys among LabelsInUse.
-	aliasesInUse []string
+	classes        map[string]*PodClass
 	// scratch is reused for the identity of each pod.
-	scratch []byte
+	scratch identity
 }
 
 // New indexes a cluster.
-func New(cluster *Cluster) *Snapshot { return NewUnless(cluster, func() bool { return false }) }
+func New(cluster *Cluster) *Snapshot { return build(cluster, false, nil) }
 
 // ForDemand is New for placing the pods that wait, those of nodes that are deleted or
 // leaving, and those of DaemonSets and buffers. A running pod that is only taken room to
 // all of these is charged to its node, and is in no list of pods. On a large cluster most
 // are, and the snapshot costs a fraction.
-func ForDemand(cluster *Cluster) *Snapshot {
-	b := newBuilder(cluster)
-	b.brief = true
-	return b.build(func() bool { return false })
-}
+func ForDemand(cluster *Cluster) *Snapshot { return build(cluster, true, nil) }
 
 // NewUnless is New for a caller that may lose interest. It asks between its steps, and
 // then returns nil.
 func NewUnless(cluster *Cluster, abandoned func() bool) *Snapshot {
-	return newBuilder(cluster).build(abandoned)
+	return build(cluster, false, abandoned)
 }
 
-func newBuilder(cluster *Cluster) *builder {
+func build(cluster *Cluster, forDemand bool, abandoned func() bool) *Snapshot {
+	snap := &Snapshot{Now: cluster.Now, Cloud: cluster.Cloud, LabelsInUse: map[string]bool{}, reservations: map[string]*CapacityReservation{}}
 	b := &builder{
-		Snapshot: &Snapshot{Now: cluster.Now, Cloud: cluster.Cloud, LabelsInUse: map[string]bool{}, reservations: map[string]*CapacityReservation{}},
-		cluster:  cluster,
-		keys:     map[string]*Key{}, pools: map[string]*Pool{}, classes: map[string]*PodClass{},
-		filters: map[string]*Filter{}, predicates: map[string]*Predicate{}, selectors: map[string]*selector{},
-		scopesByID: map[string]*Scope{}, counters: map[string]*Counter{},
-		namespaceLabels: map[string]labels.Set{}, selectedLabels: map[string]bool{},
+		Snapshot: snap, cluster: cluster, forDemand: forDemand, classes: map[string]*PodClass{},
+		nodes:   &nodeBuilder{Snapshot: snap, cluster: cluster},
+		rules:   newRuleBuilder(snap, cluster.Namespaces),
+		filters: &filterBuilder{labelsInUse: snap.LabelsInUse, filters: map[string]*Filter{}, predicates: map[string]*Predicate{}},
 	}
-	b.addKey("", true)
-	b.addKey("", false)
-	b.key(corev1.LabelTopologyZone)
-	for _, namespace := range cluster.Namespaces {
-		b.namespaceLabels[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name})
-	}
-	return b
-}
-
-func (b *builder) build(abandoned func() bool) *Snapshot {
 	for _, step := range []func(){
-		b.addSubnets, b.addPools, b.joinMachines, b.addPods, b.addBuffers, b.classify, b.classifyBuffers, b.matchCounters, b.measureClasses, b.rankBuffers, b.addNodes,
+		b.nodes.addSubnets, b.nodes.addPools, b.nodes.joinMachines,
+		b.addPods, b.classify, b.addBuffers, b.rules.matchCounters, b.measureClasses, b.rankBuffers,
+		func() { b.nodes.addNodes(b.volumes) }, b.bindPods,
 	} {
-		if abandoned() {
+		if abandoned != nil && abandoned() {
 			return nil
 		}
 		step()
 	}
-	b.Existing, b.journal = slices.Clone(b.Nodes), nil
-	return b.Snapshot
+	snap.Existing, snap.journal = slices.Clone(snap.Nodes), nil
+	return snap
 }
 
 func (b *builder) addPods() {
-	memo := b.cluster.Memo
-	if memo == nil {
-		memo = &Memo{}
-	}
+	memo := cmp.Or(b.cluster.Memo, &Memo{})
 	runs := slices.DeleteFunc(runsOf(memo.update(b.cluster.Pods)), func(r run) bool {
 		if r[0].absent && r[0].daemon {
 			b.addWaitingDaemons(r)
 		}
 		return r[0].absent
 	})
-	if b.brief {
+	if b.forDemand {
 		runs = b.setAside(runs)
 	}
 	b.digests = slices.Concat(runs...)
@@ -144,12 +111,17 @@ func (b *builder) classify() {
 		}
 		if (i == 0 || pod.PodGroup != b.Pods[i-1].PodGroup) && firsts[pod.PodGroup] == nil {
 			firsts[pod.PodGroup] = pod
-			b.noteSelectedLabels(&pod.Object.Spec)
+			b.rules.noteSelectedLabels(&pod.Object.Spec)
 		}
 	}
-	b.storage, b.DaemonSets = newStorage(b.cluster, mounting), b.daemonPods()
+	b.volumes, b.DaemonSets = newVolumeBuilder(b.cluster, b.filters, mounting), b.daemonPods()
 	for _, set := range b.DaemonSets {
-		b.noteSelectedLabels(&set.Object.Spec)
+		b.rules.noteSelectedLabels(&set.Object.Spec)
+	}
+	for _, resolved := range b.cluster.Buffers {
+		if resolved.Pod != nil {
+			b.rules.noteSelectedLabels(&resolved.Pod.Spec)
+		}
 	}
 	var first *Pod
 	for _, pod := range b.Pods {
@@ -170,6 +142,35 @@ func (b *builder) classify() {
 // classOfTemplate classifies a pod that is yet to be created.
 func (b *builder) classOfTemplate(pod *corev1.Pod) *PodClass {
 	return b.classOf(pod, newShape(pod, sha256.Sum256(identity{}.pod(pod))))
+}
+
+// bindPods puts the running pods on their nodes, and keeps room for DaemonSets.
+func (b *builder) bindPods() {
+	byName := make(map[string]*Node, len(b.Nodes))
+	for _, node := range b.Nodes {
+		if node.Object != nil {
+			byName[node.Name], node.Pods = node, make([]*Pod, 0, len(b.Pods)/len(b.Nodes)+1)
+		}
+	}
+	for i, d := range b.digests {
+		if node := byName[d.node]; node != nil {
+			b.apply(change{b.Pods[i], node, true})
+			node.noteAddress(d)
+		} else if d.node != "" {
+			// A pod whose node is unknown holds nothing and waits for nothing.
+			b.Pods[i] = nil
+		}
+	}
+	b.Pods = slices.DeleteFunc(b.Pods, lo.IsEmpty)
+	b.chargeBystanders(byName)
+	for _, node := range b.Nodes {
+		b.volumes.countLeftoverAttachments(node, b.Schema)
+		noteCountedAddresses(node)
+		if !node.Deleting {
+			b.keepRoomForDaemons(node)
+		}
+	}
+	b.findStarved(byName)
 }
 
 // SortByName sorts pods by namespace and name.

@@ -127,8 +127,8 @@ func (s anchorSet) holds(d *digest) bool {
 // that counts the other. In doubt, a pod is none.
 func (b *builder) setAside(runs []run) (involved []run) {
 	going := map[string]bool{}
-	for _, m := range b.machines {
-		if m.deleting() || b.leaving(m) {
+	for _, m := range b.nodes.machines {
+		if m.deleting() || m.leaving(b.cluster) {
 			going[m.name] = true
 		}
 	}

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/samber/lo"
@@ -25,19 +24,16 @@ var daemonTolerations = []corev1.Toleration{
 // daemonPods returns the pod that each DaemonSet would create, by name.
 func (b *builder) daemonPods() []*Pod {
 	newest := map[string]*corev1.Pod{}
-	note := func(pod *Pod) {
-		set := pod.Object.Namespace + "/" + pod.Owner
-		if other := newest[set]; other == nil || other.CreationTimestamp.Before(&pod.Object.CreationTimestamp) {
-			newest[set] = pod.Object
+	for _, pods := range [][]*Pod{b.Pods, b.waitingDaemons} {
+		for _, pod := range pods {
+			if !pod.Daemon {
+				continue
+			}
+			set := pod.Object.Namespace + "/" + pod.Owner
+			if other := newest[set]; other == nil || other.CreationTimestamp.Before(&pod.Object.CreationTimestamp) {
+				newest[set] = pod.Object
+			}
 		}
-	}
-	for _, pod := range b.Pods {
-		if pod.Daemon {
-			note(pod)
-		}
-	}
-	for _, pod := range b.waitingDaemons {
-		note(pod)
 	}
 
 	var pods []*Pod
@@ -54,7 +50,7 @@ func (b *builder) daemonPods() []*Pod {
 		}
 		pods = append(pods, &Pod{Name: set.Namespace + "/" + set.Name, Object: object, Owner: owner, Daemon: true})
 	}
-	slices.SortFunc(pods, func(x, y *Pod) int { return cmp.Compare(x.Name, y.Name) })
+	SortByName(pods)
 	return pods
 }
 
@@ -77,10 +73,10 @@ func raiseRequests(pod, running *corev1.Pod) {
 
 // keepRoomForDaemons binds the DaemonSet pods that have yet to reach a node. One
 // that does not fit a running node would never bind, so it holds nothing there.
-func (b *builder) keepRoomForDaemons(node *Node) {
-	for _, set := range b.DaemonSetsOn(node) {
+func (s *Snapshot) keepRoomForDaemons(node *Node) {
+	for _, set := range s.DaemonSetsOn(node) {
 		if node.PodOf(set) == nil && (node.Booting || set.Class.Requests.Fits(node.Free)) {
-			b.BindDaemon(set, node)
+			s.BindDaemon(set, node)
 		}
 	}
 }

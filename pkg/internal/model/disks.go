@@ -37,9 +37,9 @@ func disksOf(pod *corev1.Pod) []disk {
 	return disks
 }
 
-func (b *builder) addDiskRules(class *PodClass) {
+func (b *ruleBuilder) addDiskRules(class *PodClass) {
 	for _, d := range class.volumes.disks {
-		users, writers := b.counter("users of "+d.name, b.Keys[nodeKey], nil), b.counter("writers of "+d.name, b.Keys[nodeKey], nil)
+		users, writers := b.counter("users of "+d.name, b.snap.Keys[nodeKey], nil), b.counter("writers of "+d.name, b.snap.Keys[nodeKey], nil)
 		class.join(users)
 		rivals := writers
 		if !d.readOnly {

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/go-logr/logr"
@@ -160,43 +159,46 @@ func (id identity) nodeRules(pod *corev1.Pod) identity {
 	return id
 }
 
-func (b *builder) filterOf(pod *corev1.Pod, volumes []*Predicate) *Filter {
-	id := identity(b.scratch[:0]).nodeRules(pod)
-	for _, volume := range volumes {
-		id = id.number(int64(volume.id))
-	}
-	b.scratch = id
-	if filter, ok := b.filters[string(id)]; ok {
-		return filter
-	}
+// filterBuilder makes each distinct Filter and Predicate of a Snapshot once.
+type filterBuilder struct {
+	labelsInUse map[string]bool
+	filters     map[string]*Filter
+	predicates  map[string]*Predicate
+	// scratch is reused for the identity of each pod.
+	scratch identity
+}
 
-	terms := ptr.Deref(nodeAffinityOf(pod), corev1.NodeAffinity{})
-	filter := &Filter{
-		ID:          len(b.filters),
-		Tolerations: b.tolerationPredicate(pod.Spec.Tolerations),
-		Affinity:    b.labelPredicate(pod.Spec.NodeSelector, terms.RequiredDuringSchedulingIgnoredDuringExecution),
-		Volumes:     volumes,
+func (b *filterBuilder) filterOf(pod *corev1.Pod, volumes []*Predicate) *Filter {
+	b.scratch = b.scratch[:0].nodeRules(pod)
+	for _, volume := range volumes {
+		b.scratch = b.scratch.number(int64(volume.id))
 	}
-	for _, term := range terms.PreferredDuringSchedulingIgnoredDuringExecution {
-		predicate := b.labelPredicate(nil, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term.Preference}})
-		filter.preferred = append(filter.preferred, preference{predicate, int64(term.Weight)})
-	}
-	b.filters[string(id)] = filter
-	return filter
+	return intern(b.filters, b.scratch, func(serial int) *Filter {
+		terms := ptr.Deref(nodeAffinityOf(pod), corev1.NodeAffinity{})
+		filter := &Filter{
+			ID:          serial,
+			Tolerations: b.tolerationPredicate(pod.Spec.Tolerations),
+			Affinity:    b.labelPredicate(pod.Spec.NodeSelector, terms.RequiredDuringSchedulingIgnoredDuringExecution),
+			Volumes:     volumes,
+		}
+		for _, term := range terms.PreferredDuringSchedulingIgnoredDuringExecution {
+			predicate := b.labelPredicate(nil, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term.Preference}})
+			filter.preferred = append(filter.preferred, preference{predicate, int64(term.Weight)})
+		}
+		return filter
+	})
 }
 
 // predicate returns the predicate known as id, which define fills in if it is new.
-func (b *builder) predicate(id identity, define func(*Predicate)) *Predicate {
-	predicate, ok := b.predicates[string(id)]
-	if !ok {
-		predicate = &Predicate{id: len(b.predicates)}
-		b.predicates[string(id)] = predicate
+func (b *filterBuilder) predicate(id identity, define func(*Predicate)) *Predicate {
+	return intern(b.predicates, id, func(serial int) *Predicate {
+		predicate := &Predicate{id: serial}
 		define(predicate)
-	}
-	return predicate
+		return predicate
+	})
 }
 
-func (b *builder) tolerationPredicate(tolerations []corev1.Toleration) *Predicate {
+func (b *filterBuilder) tolerationPredicate(tolerations []corev1.Toleration) *Predicate {
 	return b.predicate(identity{}.text("tolerations").tolerations(tolerations), func(p *Predicate) {
 		p.tolerations = slices.DeleteFunc(slices.Clone(tolerations), isReservation)
 		p.test = func(node *Node) bool { return p.Untolerated(node) == nil }
@@ -204,7 +206,7 @@ func (b *builder) tolerationPredicate(tolerations []corev1.Toleration) *Predicat
 }
 
 // labelPredicate needs both nodeSelector and, unless it is nil, one of terms.
-func (b *builder) labelPredicate(nodeSelector map[string]string, terms *corev1.NodeSelector) *Predicate {
+func (b *filterBuilder) labelPredicate(nodeSelector map[string]string, terms *corev1.NodeSelector) *Predicate {
 	id := identity{}.text("labels").labels(nodeSelector, nil)
 	if terms != nil {
 		id = id.message(terms)
@@ -214,12 +216,12 @@ func (b *builder) labelPredicate(nodeSelector map[string]string, terms *corev1.N
 		if terms != nil {
 			p.Terms = terms.NodeSelectorTerms
 		}
-		for _, key := range slices.Sorted(maps.Keys(nodeSelector)) {
-			p.Terms = product(p.Terms, []corev1.NodeSelectorTerm{allOf(in(key, nodeSelector[key]))})
+		if len(nodeSelector) > 0 {
+			p.Terms = product(p.Terms, []corev1.NodeSelectorTerm{termOf(nodeSelector)})
 		}
 		for _, term := range p.Terms {
 			for _, expression := range term.MatchExpressions {
-				b.LabelsInUse[expression.Key] = true
+				b.labelsInUse[expression.Key] = true
 			}
 		}
 		required := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
@@ -66,13 +65,9 @@ func (id identity) amounts(list corev1.ResourceList) identity {
 	slices.Sort(names)
 	id = id.number(int64(len(names)))
 	for _, name := range names {
-		id = id.text(string(name)).amount(name, list[name])
+		id = id.text(string(name)).number(resources.Amount(name, list[name]))
 	}
 	return id
-}
-
-func (id identity) amount(name corev1.ResourceName, quantity resource.Quantity) identity {
-	return id.number(resources.Amount(name, quantity))
 }
 
 // pod adds what sets a pod's class apart, whatever else is in the cluster.
@@ -124,4 +119,16 @@ func (id identity) rules(spec *corev1.PodSpec) identity {
 		id = id.message(affinity.PodAntiAffinity)
 	}
 	return id
+}
+
+// intern returns the one value that is known as id. If there is none yet, create makes
+// it, and is given a serial number.
+func intern[V any](known map[string]*V, id identity, create func(serial int) *V) *V {
+	value, ok := known[string(id)]
+	if !ok {
+		key := string(id)
+		value = create(len(known))
+		known[key] = value
+	}
+	return value
 }

@@ -16,6 +16,19 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
+// nodeBuilder gives a Snapshot its pools and its nodes, without their pods.
+type nodeBuilder struct {
+	*Snapshot
+	cluster  *Cluster
+	machines []machine
+	pools    map[string]*Pool
+	subnets  []*Subnet
+	// subnetsOf holds the subnets by node class and zone.
+	subnetsOf map[string]map[string]Subnets
+	// aliasesInUse holds the deprecated keys among LabelsInUse.
+	aliasesInUse []string
+}
+
 // machine is a Node, a NodeClaim, or the two joined.
 type machine struct {
 	name   string
@@ -27,75 +40,53 @@ func (m machine) deleting() bool {
 	return m.object != nil && m.object.DeletionTimestamp != nil || m.claim != nil && m.claim.DeletionTimestamp != nil
 }
 
-func (b *builder) leaving(m machine) bool { return m.claim != nil && b.cluster.Leaving[m.claim.Name] }
+func (m machine) leaving(cluster *Cluster) bool {
+	return m.claim != nil && cluster.Leaving[m.claim.Name]
+}
 
-func (b *builder) joinMachines() {
+func (b *nodeBuilder) joinMachines() {
 	claims := map[string]*karpv1.NodeClaim{}
 	for _, claim := range b.cluster.NodeClaims {
 		if claim.Status.ProviderID != "" {
 			claims[claim.Status.ProviderID] = claim
 		}
 	}
-	var machines []machine
 	joined := map[*karpv1.NodeClaim]bool{}
 	for _, object := range b.cluster.Nodes {
 		claim := claims[object.Spec.ProviderID]
 		joined[claim] = true
-		machines = append(machines, machine{object.Name, object, claim})
+		b.machines = append(b.machines, machine{object.Name, object, claim})
 	}
 	for _, claim := range b.cluster.NodeClaims {
 		if !joined[claim] {
-			machines = append(machines, machine{claim.Name, nil, claim})
+			b.machines = append(b.machines, machine{claim.Name, nil, claim})
 		}
 	}
-	slices.SortStableFunc(machines, func(x, y machine) int { return cmp.Compare(x.name, y.name) })
-	b.machines = machines
+	slices.SortStableFunc(b.machines, func(x, y machine) int { return cmp.Compare(x.name, y.name) })
 }
 
-func (b *builder) addNodes() {
-	b.Snapshot.predicates = len(b.predicates)
-	machines := b.machines
-	b.learnAttachLimits(machines)
+// addNodes needs the schema, and every predicate and key.
+func (b *nodeBuilder) addNodes(volumes *volumeBuilder) {
+	b.predicates, b.attachLimits = len(volumes.predicates), volumes.lowestLimits()
 	b.aliasesInUse = slices.DeleteFunc(lo.Keys(b.LabelsInUse), func(key string) bool { return requirements.Normalize(key) == key })
-	byName := make(map[string]*Node, len(machines))
-	for _, m := range machines {
+	for _, m := range b.machines {
 		node := b.nodeOf(m)
-		b.attach(node)
-		b.book(node)
+		volumes.applyAttachLimits(node, b.Schema)
+		node.Allocatable = slices.Clone(node.Free)
+		b.joinSubnet(node)
+		b.chargeReservation(node)
 		b.AddNode(node)
-		if m.object != nil {
-			byName[m.name], node.Pods = node, make([]*Pod, 0, len(b.Pods)/len(machines)+1)
-		}
 	}
-	for i, d := range b.digests {
-		if node := byName[d.node]; node != nil {
-			b.apply(change{b.Pods[i], node, true})
-			node.noteAddress(d)
-		} else if d.node != "" {
-			// A pod whose node is unknown holds nothing and waits for nothing.
-			b.Pods[i] = nil
-		}
-	}
-	b.Pods = slices.DeleteFunc(b.Pods, lo.IsEmpty)
-	b.chargeBystanders(byName)
-	for _, node := range b.Nodes {
-		b.countLeftoverAttachments(node)
-		credit(node)
-		if !node.Deleting {
-			b.keepRoomForDaemons(node)
-		}
-	}
-	b.findStarved(byName)
 }
 
-func (b *builder) nodeOf(m machine) *Node {
+func (b *nodeBuilder) nodeOf(m machine) *Node {
 	labels := b.labelsOf(m)
 	pool := b.pools[labels[karpv1.NodePoolLabelKey]]
 	booting := (m.claim != nil || pool != nil) && labels[karpv1.InitializedLabelKey] != "true"
 
 	node := b.NewNode(m.name, labels, taintsOf(m, pool, booting))
 	node.Object, node.Claim, node.Pool, node.Booting = m.object, m.claim, pool, booting
-	node.Deleting, node.Leaving = m.deleting(), b.leaving(m)
+	node.Deleting, node.Leaving = m.deleting(), m.leaving(b.cluster)
 
 	var capacity, allocatable corev1.ResourceList
 	if m.object != nil {
@@ -119,8 +110,6 @@ func (b *builder) nodeOf(m machine) *Node {
 	}
 	node.Capacity = orExpected(capacity, allocatable)
 	node.Free = b.Allocatable(labels[corev1.LabelInstanceTypeStable], allocatable)
-	b.applyAttachLimits(node)
-	node.Allocatable = slices.Clone(node.Free)
 	return node
 }
 
@@ -139,7 +128,7 @@ func orExpected(reported, expected corev1.ResourceList) corev1.ResourceList {
 	return merged
 }
 
-func (b *builder) instanceType(m machine, name string, pool *Pool) *catalog.InstanceType {
+func (b *nodeBuilder) instanceType(m machine, name string, pool *Pool) *catalog.InstanceType {
 	var types []*catalog.InstanceType
 	if pool != nil && (m.claim == nil || m.claim.Spec.NodeClassRef.Name == pool.Object.Spec.Template.Spec.NodeClassRef.Name) {
 		types = pool.Types
@@ -151,7 +140,7 @@ func (b *builder) instanceType(m machine, name string, pool *Pool) *catalog.Inst
 }
 
 // labelsOf returns the labels that a machine has or is about to get.
-func (b *builder) labelsOf(m machine) map[string]string {
+func (b *nodeBuilder) labelsOf(m machine) map[string]string {
 	if m.claim == nil || m.object != nil && b.fullyLabelled(m.object) {
 		return m.object.Labels
 	}
@@ -180,7 +169,7 @@ func (b *builder) labelsOf(m machine) map[string]string {
 }
 
 // fullyLabelled reports whether a node will get no further label that a pod reads.
-func (b *builder) fullyLabelled(node *corev1.Node) bool {
+func (b *nodeBuilder) fullyLabelled(node *corev1.Node) bool {
 	if node.Labels[karpv1.InitializedLabelKey] != "true" || node.Labels[corev1.LabelHostname] == "" {
 		return false
 	}

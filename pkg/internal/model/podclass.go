@@ -53,26 +53,22 @@ func (c *PodClass) Addresses() int {
 func (c *PodClass) CountedBy(counter *Counter) bool { return slices.Contains(c.Counters, counter) }
 
 func (b *builder) classOf(pod *corev1.Pod, shape *shape) *PodClass {
-	volumes := b.volumeNeeds(pod)
-	filter := b.filterOf(pod, volumes.predicates)
+	volumes := b.volumes.volumeNeeds(pod)
+	filter := b.filters.filterOf(pod, volumes.predicates)
 
 	// Whatever is read from the pod here must also tell groups apart.
-	id := identity(b.scratch[:0]).number(int64(filter.ID)).flag(pod.Spec.HostNetwork && len(b.subnets) > 0).
-		labels(pod.Labels, b.selectedLabels).volumes(&volumes)
-	id = append(id, shape.fingerprint[:]...)
-	b.scratch = id
-	if class, ok := b.classes[string(id)]; ok {
+	id := b.scratch[:0].number(int64(filter.ID)).flag(pod.Spec.HostNetwork && len(b.nodes.subnets) > 0).
+		labels(pod.Labels, b.rules.selectedLabels).volumes(&volumes)
+	b.scratch = append(id, shape.fingerprint[:]...)
+	return intern(b.classes, b.scratch, func(serial int) *PodClass {
+		class := &PodClass{
+			ID: serial, Namespace: pod.Namespace, Priority: ptr.Deref(pod.Spec.Priority, 0), HostNetwork: pod.Spec.HostNetwork,
+			Filter: filter, Obstacle: obstacleOf(pod, volumes.problem), example: pod, shape: shape, volumes: volumes,
+		}
+		b.Classes = append(b.Classes, class)
+		b.rules.addRules(class)
 		return class
-	}
-
-	class := &PodClass{
-		ID: len(b.Classes), Namespace: pod.Namespace, Priority: ptr.Deref(pod.Spec.Priority, 0), HostNetwork: pod.Spec.HostNetwork,
-		Filter: filter, Obstacle: obstacleOf(pod, volumes.problem), example: pod, shape: shape, volumes: volumes,
-	}
-	b.classes[string(id)] = class
-	b.Classes = append(b.Classes, class)
-	b.addRules(class)
-	return class
+	})
 }
 
 func obstacleOf(pod *corev1.Pod, volumeProblem string) *Obstacle {

@@ -100,7 +100,7 @@ func (p *Pool) charge(bill Bill, nodes int64) {
 	}
 }
 
-func (b *builder) addPools() {
+func (b *nodeBuilder) addPools() {
 	overlays := overlay.Resolve(b.Cloud, b.cluster.Overlays, b.cluster.NodePools, b.cluster.InstanceTypes)
 	overlaid := overlays.ForPools(b.cluster.NodePools, b.cluster.InstanceTypes)
 	b.OverlayFaults = overlays.Faults
@@ -117,7 +117,7 @@ func (b *builder) addPools() {
 		case object.DeletionTimestamp != nil:
 			pool.Unusable = "is being deleted"
 		case !known:
-			pool.Unusable = fmt.Sprintf("refers to EC2NodeClass %q, which is not ready", class)
+			pool.Unusable = fmt.Sprintf("refers to %s %q, which is not ready", b.Cloud.Class.Kind, class)
 		case object.Spec.Replicas != nil:
 			pool.Unusable, pool.Static = "is static, so it launches no node for a pod", true
 		}
@@ -125,8 +125,8 @@ func (b *builder) addPools() {
 			pool.Limits = append(pool.Limits, &Limit{Resource: name, Max: resources.Amount(name, object.Spec.Limits[name])})
 		}
 		b.Pools = append(b.Pools, pool)
-		b.pools[pool.Name] = pool
 	}
+	b.pools = lo.KeyBy(b.Pools, func(pool *Pool) string { return pool.Name })
 	// Among equals the later name goes first, as Karpenter's users expect.
 	slices.SortFunc(b.Pools, func(x, y *Pool) int {
 		return cmp.Or(cmp.Compare(y.Weight, x.Weight), cmp.Compare(y.Name, x.Name))

@@ -33,9 +33,9 @@ func (s *Snapshot) reservation(id string) *CapacityReservation {
 // maxReserved bounds the nodes that one plan puts in one reservation.
 const maxReserved = 1 << 20
 
-// book charges a claim that has yet to launch to its reservation. The catalog's
+// chargeReservation charges a claim that has yet to launch to its reservation. The catalog's
 // count allows for the others.
-func (b *builder) book(node *Node) {
+func (b *nodeBuilder) chargeReservation(node *Node) {
 	id := node.Labels[b.Cloud.Labels.ReservationID]
 	if id != "" && node.Claim != nil && node.Claim.Status.ProviderID == "" && !node.Deleting {
 		node.Reservation = b.reservation(id)

@@ -7,13 +7,51 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
+// ruleBuilder turns what pods ask of other pods into a Snapshot's keys, counters and rules.
+type ruleBuilder struct {
+	snap      *Snapshot
+	keys      map[string]*Key
+	selectors map[string]*selector
+	scopes    map[string]*Scope
+	counters  map[string]*Counter
+	// selecting holds the counters that choose their pods by terms.
+	selecting []*Counter
+
+	namespaceLabels map[string]labels.Set
+	// selectedLabels holds the pod labels that some selector reads. No other
+	// label tells one pod class from another.
+	selectedLabels map[string]bool
+}
+
+func newRuleBuilder(snap *Snapshot, namespaces []*corev1.Namespace) *ruleBuilder {
+	b := &ruleBuilder{
+		snap: snap, keys: map[string]*Key{}, selectors: map[string]*selector{}, scopes: map[string]*Scope{}, counters: map[string]*Counter{},
+		namespaceLabels: map[string]labels.Set{}, selectedLabels: map[string]bool{},
+	}
+	snap.Keys = []*Key{{ID: nodeKey, PerNode: true}, {ID: clusterKey}}
+	b.key(corev1.LabelTopologyZone)
+	for _, namespace := range namespaces {
+		b.namespaceLabels[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name})
+	}
+	return b
+}
+
+func (b *ruleBuilder) key(label string) *Key {
+	if b.keys[label] == nil {
+		b.keys[label] = &Key{ID: len(b.snap.Keys), Label: label, PerNode: label == corev1.LabelHostname, domains: map[string]Domain{}}
+		b.snap.Keys, b.snap.LabelsInUse[label] = append(b.snap.Keys, b.keys[label]), true
+	}
+	return b.keys[label]
+}
+
 // addRules turns what a new class asks of other pods into rules and counters.
-func (b *builder) addRules(class *PodClass) {
+func (b *ruleBuilder) addRules(class *PodClass) {
 	b.addPortRules(class)
 	b.addClaimRules(class)
 	b.addDiskRules(class)
@@ -36,7 +74,7 @@ func (b *builder) addRules(class *PodClass) {
 
 // counter returns the one counter with these properties. Name tells apart
 // counters that have no terms.
-func (b *builder) counter(name string, key *Key, scope *Scope, terms ...*term) *Counter {
+func (b *ruleBuilder) counter(name string, key *Key, scope *Scope, terms ...*term) *Counter {
 	id := identity{}.text(name).number(int64(key.ID)).flag(scope != nil)
 	if scope != nil {
 		id = id.number(int64(scope.id))
@@ -44,15 +82,13 @@ func (b *builder) counter(name string, key *Key, scope *Scope, terms ...*term) *
 	for _, t := range terms {
 		id = id.term(t)
 	}
-	counter, ok := b.counters[string(id)]
-	if !ok {
-		counter = &Counter{ID: len(b.counters), Key: key, Scope: scope, terms: terms, counts: map[Domain]int32{}}
-		b.counters[string(id)] = counter
+	return intern(b.counters, id, func(serial int) *Counter {
+		counter := &Counter{ID: serial, Key: key, Scope: scope, terms: terms, counts: map[Domain]int32{}}
 		if len(terms) > 0 {
 			b.selecting = append(b.selecting, counter)
 		}
-	}
-	return counter
+		return counter
+	})
 }
 
 // join has a counter without terms count the class.
@@ -64,11 +100,11 @@ func (c *PodClass) join(counter *Counter) {
 
 // addPortRules keeps pods with clashing host ports apart. A port on every
 // address clashes with that port on any address.
-func (b *builder) addPortRules(class *PodClass) {
+func (b *ruleBuilder) addPortRules(class *PodClass) {
 	const everyAddress = "0.0.0.0"
 	for _, port := range hostPortsOf(&class.example.Spec) {
 		name := fmt.Sprintf("%d/%s", port.HostPort, cmp.Or(port.Protocol, corev1.ProtocolTCP))
-		on := func(address string) *Counter { return b.counter("port "+name+" "+address, b.Keys[nodeKey], nil) }
+		on := func(address string) *Counter { return b.counter("port "+name+" "+address, b.snap.Keys[nodeKey], nil) }
 		address := cmp.Or(port.HostIP, everyAddress)
 		class.join(on("any"))
 		class.join(on(address))
@@ -104,20 +140,20 @@ func hostPortsOf(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
 
 // addClaimRules lets only one pod use a ReadWriteOncePod claim, and keeps the
 // pods that share a zonal volume, which is yet to be made, in one zone.
-func (b *builder) addClaimRules(class *PodClass) {
+func (b *ruleBuilder) addClaimRules(class *PodClass) {
 	for _, claim := range class.volumes.exclusiveClaims {
-		counter := b.counter("claim "+claim, b.Keys[clusterKey], nil)
+		counter := b.counter("claim "+claim, b.snap.Keys[clusterKey], nil)
 		class.join(counter)
 		class.Rules = append(class.Rules, Rule{Kind: Repel, Counter: counter, Cause: plan.CauseVolume, Subject: claim})
 	}
 	for _, claim := range class.volumes.zonalClaims {
-		counter := b.counter("claim "+claim, b.Keys[ZoneKey], nil)
+		counter := b.counter("claim "+claim, b.snap.Keys[ZoneKey], nil)
 		class.join(counter)
 		class.Rules = append(class.Rules, Rule{Kind: Attract, Counter: counter, Siblings: []*Counter{counter}, Cause: plan.CauseVolume, Subject: claim})
 	}
 }
 
-func (b *builder) addSpreadRules(class *PodClass, action corev1.UnsatisfiableConstraintAction) {
+func (b *ruleBuilder) addSpreadRules(class *PodClass, action corev1.UnsatisfiableConstraintAction) {
 	pod := class.example
 	var constraints []*corev1.TopologySpreadConstraint
 	var keys []*Key
@@ -149,7 +185,7 @@ func (b *builder) addSpreadRules(class *PodClass, action corev1.UnsatisfiableCon
 	}
 }
 
-func (b *builder) scope(keys []*Key, predicates []*Predicate) *Scope {
+func (b *ruleBuilder) scope(keys []*Key, predicates []*Predicate) *Scope {
 	keys = slices.Compact(slices.SortedFunc(slices.Values(keys), func(x, y *Key) int { return x.ID - y.ID }))
 	id := identity{}.number(int64(len(keys)))
 	for _, key := range keys {
@@ -158,16 +194,14 @@ func (b *builder) scope(keys []*Key, predicates []*Predicate) *Scope {
 	for _, predicate := range predicates {
 		id = id.number(int64(predicate.id))
 	}
-	scope, ok := b.scopesByID[string(id)]
-	if !ok {
-		scope = &Scope{id: len(b.scopes), keys: keys, predicates: predicates}
+	return intern(b.scopes, id, func(serial int) *Scope {
+		scope := &Scope{id: serial, keys: keys, predicates: predicates}
 		for range keys {
 			scope.nodes = append(scope.nodes, map[Domain]int32{})
 		}
-		b.scopesByID[string(id)] = scope
-		b.scopes = append(b.scopes, scope)
-	}
-	return scope
+		b.snap.scopes = append(b.snap.scopes, scope)
+		return scope
+	})
 }
 
 // affinityTerm is a pod affinity or anti-affinity term, required or preferred.
@@ -203,7 +237,7 @@ func affinityTerms(affinity *corev1.Affinity) []affinityTerm {
 
 // addAffinity adds terms that are judged together: a pod counts for each of
 // them only if it matches them all.
-func (b *builder) addAffinity(class *PodClass, sources ...affinityTerm) {
+func (b *ruleBuilder) addAffinity(class *PodClass, sources ...affinityTerm) {
 	terms := make([]*term, len(sources))
 	for i, source := range sources {
 		terms[i] = b.affinityTerm(class.example, source.PodAffinityTerm)
@@ -219,7 +253,7 @@ func (b *builder) addAffinity(class *PodClass, sources ...affinityTerm) {
 }
 
 // addAntiAffinity adds the term, and has the pods that it selects avoid its owners.
-func (b *builder) addAntiAffinity(class *PodClass, source affinityTerm) {
+func (b *ruleBuilder) addAntiAffinity(class *PodClass, source affinityTerm) {
 	selected := b.affinityTerm(class.example, source.PodAffinityTerm)
 	key := b.key(source.TopologyKey)
 	rule := Rule{

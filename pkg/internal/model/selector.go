@@ -33,20 +33,17 @@ func (id identity) term(t *term) identity {
 }
 
 // selector parses source once. A nil or invalid source selects nothing.
-func (b *builder) selector(source *metav1.LabelSelector) *selector {
+func (b *ruleBuilder) selector(source *metav1.LabelSelector) *selector {
 	var id identity
 	if source != nil {
 		id = id.message(source)
 	}
-	parsed, ok := b.selectors[string(id)]
-	if !ok {
-		parsed = &selector{Selector: labels.Nothing(), id: len(b.selectors)}
-		if valid, err := metav1.LabelSelectorAsSelector(source); err == nil {
-			parsed.Selector, parsed.text = valid, valid.String()
+	return intern(b.selectors, id, func(serial int) *selector {
+		if parsed, err := metav1.LabelSelectorAsSelector(source); err == nil {
+			return &selector{parsed, serial, parsed.String()}
 		}
-		b.selectors[string(id)] = parsed
-	}
-	return parsed
+		return &selector{Selector: labels.Nothing(), id: serial}
+	})
 }
 
 // withOwnLabels narrows source by the pod's own value of each key, as the API
@@ -69,7 +66,7 @@ func withOwnLabels(source *metav1.LabelSelector, own map[string]string, keys []s
 	return narrowed
 }
 
-func (b *builder) affinityTerm(pod *corev1.Pod, source *corev1.PodAffinityTerm) *term {
+func (b *ruleBuilder) affinityTerm(pod *corev1.Pod, source *corev1.PodAffinityTerm) *term {
 	pods := source.LabelSelector
 	// A stored pod's term is final, whatever has become of its labels since.
 	if pod.ResourceVersion == "" {
@@ -83,7 +80,7 @@ func (b *builder) affinityTerm(pod *corev1.Pod, source *corev1.PodAffinityTerm) 
 	return parsed
 }
 
-func (b *builder) selects(t *term, pod *corev1.Pod) bool {
+func (b *ruleBuilder) selects(t *term, pod *corev1.Pod) bool {
 	if !t.pods.Matches(labels.Set(pod.Labels)) {
 		return false
 	}
@@ -98,7 +95,7 @@ func (b *builder) selects(t *term, pod *corev1.Pod) bool {
 }
 
 // noteSelectedLabels records the pod labels that spec's rules read.
-func (b *builder) noteSelectedLabels(spec *corev1.PodSpec) {
+func (b *ruleBuilder) noteSelectedLabels(spec *corev1.PodSpec) {
 	note := func(source *metav1.LabelSelector, ownKeys ...[]string) {
 		if source == nil {
 			return
@@ -109,10 +106,8 @@ func (b *builder) noteSelectedLabels(spec *corev1.PodSpec) {
 		for _, expression := range source.MatchExpressions {
 			b.selectedLabels[expression.Key] = true
 		}
-		for _, keys := range ownKeys {
-			for _, key := range keys {
-				b.selectedLabels[key] = true
-			}
+		for _, key := range slices.Concat(ownKeys...) {
+			b.selectedLabels[key] = true
 		}
 	}
 	for i := range spec.TopologySpreadConstraints {
@@ -126,7 +121,7 @@ func (b *builder) noteSelectedLabels(spec *corev1.PodSpec) {
 
 // matchCounters gives each class the counters that select it. To avoid trying
 // every pair, a counter is filed under one label that its pods must have.
-func (b *builder) matchCounters() {
+func (b *ruleBuilder) matchCounters() {
 	filed := map[label][]*Counter{}
 	var unfiled []*Counter
 	for _, counter := range b.selecting {
@@ -149,7 +144,7 @@ func (b *builder) matchCounters() {
 	}
 
 	var candidates []*Counter
-	for _, class := range b.Classes {
+	for _, class := range b.snap.Classes {
 		candidates = append(candidates[:0], unfiled...)
 		for key, value := range class.example.Labels {
 			candidates = append(candidates, filed[label{key, value}]...)
@@ -167,7 +162,7 @@ func (b *builder) matchCounters() {
 	}
 }
 
-func (b *builder) counts(counter *Counter, pod *corev1.Pod) bool {
+func (b *ruleBuilder) counts(counter *Counter, pod *corev1.Pod) bool {
 	// A terminating pod counts for affinity but not for spread.
 	if counter.Scope != nil && pod.DeletionTimestamp != nil {
 		return false

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
@@ -45,7 +46,7 @@ type Snapshot struct {
 	scopes     []*Scope
 	predicates int
 	// attachLimits holds the lowest limits that nodes of an instance type report.
-	attachLimits map[string]map[corev1.ResourceName]int64
+	attachLimits map[attachSlots]int64
 	reservations map[string]*CapacityReservation
 	journal      []change
 }
@@ -129,7 +130,10 @@ func (s *Snapshot) apply(step change) {
 		step.node.count(step.pod.Class, 1)
 	default:
 		step.pod.Node = nil
-		step.node.Pods = withoutLast(step.node.Pods, step.pod)
+		// The pods that were bound last are mostly the first to go.
+		if at := lo.LastIndexOf(step.node.Pods, step.pod); at >= 0 {
+			step.node.Pods = slices.Delete(step.node.Pods, at, at+1)
+		}
 		step.node.count(step.pod.Class, -1)
 	}
 }
@@ -157,14 +161,4 @@ func (s *Snapshot) applyNode(node *Node, added bool) {
 	} else if node.lease != nil {
 		node.lease.setDue(0)
 	}
-}
-
-// withoutLast searches from the end, where the pods that were bound last are.
-func withoutLast(pods []*Pod, pod *Pod) []*Pod {
-	for i, other := range slices.Backward(pods) {
-		if other == pod {
-			return slices.Delete(pods, i, i+1)
-		}
-	}
-	return pods
 }

@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -197,20 +195,4 @@ func (r *Rule) Key() *Key { return r.Counter.Key }
 // selects itself and no pod that it selects has a place yet.
 func (r *Rule) FirstOfGroup() bool {
 	return r.Self && !slices.ContainsFunc(r.Siblings, func(c *Counter) bool { return c.Total > 0 })
-}
-
-func (b *builder) key(label string) *Key {
-	key, ok := b.keys[label]
-	if !ok {
-		key = b.addKey(label, label == corev1.LabelHostname)
-		b.keys[label] = key
-		b.LabelsInUse[label] = true
-	}
-	return key
-}
-
-func (b *builder) addKey(label string, perNode bool) *Key {
-	key := &Key{ID: len(b.Keys), Label: label, PerNode: perNode, domains: map[string]Domain{}}
-	b.Keys = append(b.Keys, key)
-	return key
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,7 +22,7 @@ var zoneLabels = []string{
 }
 
 // boundPredicates accepts the nodes that can reach volume.
-func (b *builder) boundPredicates(volume *corev1.PersistentVolume) []*Predicate {
+func (b *volumeBuilder) boundPredicates(volume *corev1.PersistentVolume) []*Predicate {
 	var predicates []*Predicate
 	if reach := b.reachPredicate(volume); reach != nil {
 		predicates = append(predicates, reach)
@@ -37,7 +38,7 @@ func (b *builder) boundPredicates(volume *corev1.PersistentVolume) []*Predicate 
 // reachPredicate returns a bound volume's node affinity, or nil if it has none. An
 // in-tree volume is judged by its CSI driver's labels on the nodes whose kubelet has
 // handed its plugin over to that driver, as every new node's has.
-func (b *builder) reachPredicate(volume *corev1.PersistentVolume) *Predicate {
+func (b *volumeBuilder) reachPredicate(volume *corev1.PersistentVolume) *Predicate {
 	own := requiredAffinity(volume)
 	plugin, err := translator.GetInTreePluginNameFromSpec(volume, nil)
 	var translated *corev1.NodeSelector
@@ -52,7 +53,7 @@ func (b *builder) reachPredicate(volume *corev1.PersistentVolume) *Predicate {
 	case translated == nil:
 		return b.labelPredicate(nil, own)
 	}
-	before, after, csiNodes := b.labelPredicate(nil, own), b.labelPredicate(nil, translated), b.storage.csiNodes
+	before, after, csiNodes := b.labelPredicate(nil, own), b.labelPredicate(nil, translated), b.csiNodes
 	return b.predicate(identity{}.text("migrated").text(plugin).number(int64(before.id)).number(int64(after.id)), func(p *Predicate) {
 		p.Terms = after.Terms
 		p.test = func(node *Node) bool {
@@ -74,7 +75,7 @@ func requiredAffinity(volume *corev1.PersistentVolume) *corev1.NodeSelector {
 
 // zoneLabelPredicate accepts a node with one of values, and one that has no
 // zone or region label at all.
-func (b *builder) zoneLabelPredicate(key string, values []string) *Predicate {
+func (b *volumeBuilder) zoneLabelPredicate(key string, values []string) *Predicate {
 	current := requirements.Normalize(key)
 	terms := []corev1.NodeSelectorTerm{allOf(in(key, values...))}
 	if current != key {
@@ -95,7 +96,7 @@ type waitingClaim struct {
 }
 
 // waitingPredicate accepts the nodes where a claim can take a free volume or have one made.
-func (b *builder) waitingPredicate(w waitingClaim) *Predicate {
+func (b *volumeBuilder) waitingPredicate(w waitingClaim) *Predicate {
 	terms := b.provisionedTopologies(w)
 	if selected := w.claim.Annotations[volumehelper.AnnSelectedNode]; selected != "" {
 		return b.termsPredicate(product(terms, []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{in(metav1.ObjectNameField, selected)}}}))
@@ -103,26 +104,23 @@ func (b *builder) waitingPredicate(w waitingClaim) *Predicate {
 	return b.termsPredicate(slices.Concat(terms, b.freeVolumeTopologies(w.claim, w.class)))
 }
 
-// rivalryPredicate accepts the nodes where all of one pod's claims can be served at once.
-// As in kube-scheduler, the smallest chooses its free volume first. It is nil for one claim.
-func (b *builder) rivalryPredicate(claims []waitingClaim) *Predicate {
-	if len(claims) < 2 {
-		return nil
-	}
+// allClaimsPredicate accepts the nodes where all of one pod's claims can be served at once.
+// As in kube-scheduler, the smallest chooses its free volume first.
+func (b *volumeBuilder) allClaimsPredicate(claims []waitingClaim) *Predicate {
 	slices.SortStableFunc(claims, func(x, y waitingClaim) int {
 		return x.claim.Spec.Resources.Requests.Storage().Cmp(*y.claim.Spec.Resources.Requests.Storage())
 	})
-	id := identity{}.text("rivals")
+	id := identity{}.text("claims")
 	made := make([]*Predicate, len(claims))
 	for i, w := range claims {
 		made[i] = b.termsPredicate(b.provisionedTopologies(w))
 		// Claims that ask for the same are alike, unless a volume is set aside for one by name.
 		id = id.message(&w.claim.Spec).text(w.class.Name)
-		if slices.ContainsFunc(b.storage.unbound[w.class.Name], func(v *corev1.PersistentVolume) bool { return volumehelper.IsVolumeBoundToClaim(v, w.claim) }) {
+		if slices.ContainsFunc(b.unbound[w.class.Name], func(v *corev1.PersistentVolume) bool { return volumehelper.IsVolumeBoundToClaim(v, w.claim) }) {
 			id = id.text(w.claim.Namespace).text(w.claim.Name)
 		}
 	}
-	free := b.storage.unbound
+	free := b.unbound
 	return b.predicate(id, func(p *Predicate) {
 		p.test = func(node *Node) bool {
 			taken := map[string]*corev1.PersistentVolume{}
@@ -140,7 +138,7 @@ func (b *builder) rivalryPredicate(claims []waitingClaim) *Predicate {
 }
 
 // termsPredicate accepts the nodes that meet one of terms, which may include anywhere.
-func (b *builder) termsPredicate(terms []corev1.NodeSelectorTerm) *Predicate {
+func (b *volumeBuilder) termsPredicate(terms []corev1.NodeSelectorTerm) *Predicate {
 	if slices.ContainsFunc(terms, isAnywhere) {
 		return b.labelPredicate(nil, nil)
 	}
@@ -148,7 +146,7 @@ func (b *builder) termsPredicate(terms []corev1.NodeSelectorTerm) *Predicate {
 }
 
 // provisionedTopologies returns where a volume can be made for a claim.
-func (b *builder) provisionedTopologies(w waitingClaim) []corev1.NodeSelectorTerm {
+func (b *volumeBuilder) provisionedTopologies(w waitingClaim) []corev1.NodeSelectorTerm {
 	if w.class.Provisioner == "" || w.class.Provisioner == volumehelper.NotSupportedProvisioner {
 		return nil
 	}
@@ -181,7 +179,7 @@ func allowedTopologies(class *storagev1.StorageClass) []corev1.NodeSelectorTerm 
 }
 
 // topologiesWithRoom returns where a driver that publishes its capacity has enough.
-func (b *builder) topologiesWithRoom(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, driver string) []corev1.NodeSelectorTerm {
+func (b *volumeBuilder) topologiesWithRoom(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, driver string) []corev1.NodeSelectorTerm {
 	size, sized := claim.Spec.Resources.Requests[corev1.ResourceStorage]
 	publishes := slices.ContainsFunc(b.cluster.CSIDrivers, func(d *storagev1.CSIDriver) bool {
 		return d.Name == driver && ptr.Deref(d.Spec.StorageCapacity, false)
@@ -195,11 +193,7 @@ func (b *builder) topologiesWithRoom(claim *corev1.PersistentVolumeClaim, class 
 		if room.StorageClassName != class.Name || room.NodeTopology == nil || largest == nil || largest.Cmp(size) < 0 {
 			continue
 		}
-		var term corev1.NodeSelectorTerm
-		for key, value := range room.NodeTopology.MatchLabels {
-			term.MatchExpressions = append(term.MatchExpressions, in(key, value))
-		}
-		slices.SortFunc(term.MatchExpressions, func(x, y corev1.NodeSelectorRequirement) int { return cmp.Compare(x.Key, y.Key) })
+		term := termOf(room.NodeTopology.MatchLabels)
 		for _, e := range room.NodeTopology.MatchExpressions {
 			term.MatchExpressions = append(term.MatchExpressions,
 				corev1.NodeSelectorRequirement{Key: e.Key, Operator: corev1.NodeSelectorOperator(e.Operator), Values: e.Values})
@@ -212,9 +206,9 @@ func (b *builder) topologiesWithRoom(claim *corev1.PersistentVolumeClaim, class 
 
 // freeVolumeTopologies returns where the free volumes that suit claim are. The claims
 // of two pods may both count on one volume; kube-scheduler then leaves one pending.
-func (b *builder) freeVolumeTopologies(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) []corev1.NodeSelectorTerm {
+func (b *volumeBuilder) freeVolumeTopologies(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) []corev1.NodeSelectorTerm {
 	var terms []corev1.NodeSelectorTerm
-	for _, volume := range b.storage.unbound[class.Name] {
+	for _, volume := range b.unbound[class.Name] {
 		// Without its node affinity, the volume is judged on everything else.
 		unplaced := *volume
 		unplaced.Spec.NodeAffinity = nil
@@ -243,6 +237,14 @@ func product(left, right []corev1.NodeSelectorTerm) []corev1.NodeSelectorTerm {
 		}
 	}
 	return terms
+}
+
+// termOf returns the term that asks for all of labels.
+func termOf(labels map[string]string) (term corev1.NodeSelectorTerm) {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		term.MatchExpressions = append(term.MatchExpressions, in(key, labels[key]))
+	}
+	return term
 }
 
 func allOf(expressions ...corev1.NodeSelectorRequirement) corev1.NodeSelectorTerm {

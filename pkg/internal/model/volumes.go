@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,8 +14,12 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// storage indexes a cluster's volumes. Claims are known as "namespace/name".
-type storage struct {
+// volumeBuilder works out what pods' volumes ask of nodes, and how many volumes a node can
+// attach. Claims are known as "namespace/name".
+type volumeBuilder struct {
+	*filterBuilder
+	cluster *Cluster
+
 	claims  map[string]*corev1.PersistentVolumeClaim
 	volumes map[string]*corev1.PersistentVolume
 	classes map[string]*storagev1.StorageClass
@@ -28,34 +31,37 @@ type storage struct {
 	attachments map[string][]*storagev1.VolumeAttachment
 }
 
-func newStorage(cluster *Cluster, pods []*corev1.Pod) *storage {
-	s := &storage{
-		claims:      lo.KeyBy(cluster.PVCs, func(c *corev1.PersistentVolumeClaim) string { return c.Namespace + "/" + c.Name }),
-		volumes:     lo.KeyBy(cluster.PVs, (*corev1.PersistentVolume).GetName),
-		classes:     lo.KeyBy(cluster.StorageClasses, (*storagev1.StorageClass).GetName),
-		csiNodes:    lo.KeyBy(cluster.CSINodes, (*storagev1.CSINode).GetName),
-		attachments: lo.GroupBy(cluster.VolumeAttachments, func(a *storagev1.VolumeAttachment) string { return a.Spec.NodeName }),
-		unbound:     map[string][]*corev1.PersistentVolume{},
-		users:       map[string]int{},
+// newVolumeBuilder needs the pods that mount something.
+func newVolumeBuilder(cluster *Cluster, filters *filterBuilder, pods []*corev1.Pod) *volumeBuilder {
+	b := &volumeBuilder{
+		filterBuilder: filters,
+		cluster:       cluster,
+		claims:        lo.KeyBy(cluster.PVCs, func(c *corev1.PersistentVolumeClaim) string { return c.Namespace + "/" + c.Name }),
+		volumes:       lo.KeyBy(cluster.PVs, (*corev1.PersistentVolume).GetName),
+		classes:       lo.KeyBy(cluster.StorageClasses, (*storagev1.StorageClass).GetName),
+		csiNodes:      lo.KeyBy(cluster.CSINodes, (*storagev1.CSINode).GetName),
+		attachments:   lo.GroupBy(cluster.VolumeAttachments, func(a *storagev1.VolumeAttachment) string { return a.Spec.NodeName }),
+		unbound:       map[string][]*corev1.PersistentVolume{},
+		users:         map[string]int{},
 	}
 	for _, volume := range cluster.PVs {
 		if volume.Status.Phase != corev1.VolumeBound {
 			class := volumehelper.GetPersistentVolumeClass(volume)
-			s.unbound[class] = append(s.unbound[class], volume)
+			b.unbound[class] = append(b.unbound[class], volume)
 		}
 	}
-	for _, volumes := range s.unbound {
-		slices.SortFunc(volumes, func(x, y *corev1.PersistentVolume) int { return cmp.Compare(x.Name, y.Name) })
+	for _, volumes := range b.unbound {
+		slices.SortFunc(volumes, func(x, y *corev1.PersistentVolume) int { return strings.Compare(x.Name, y.Name) })
 	}
 	for _, pod := range pods {
 		for _, claim := range claimsOf(pod) {
-			s.users[claim]++
+			b.users[claim]++
 		}
 		for _, d := range disksOf(pod) {
-			s.users[d.name]++
+			b.users[d.name]++
 		}
 	}
-	return s
+	return b
 }
 
 // claimsOf returns each claim that a pod mounts, once.
@@ -109,20 +115,20 @@ func (id identity) volumes(needs *volumeNeeds) identity {
 	return id.text(strings.Join(needs.exclusiveClaims, " ")).text(strings.Join(needs.zonalClaims, " "))
 }
 
-func (b *builder) volumeNeeds(pod *corev1.Pod) volumeNeeds {
+func (b *volumeBuilder) volumeNeeds(pod *corev1.Pod) volumeNeeds {
 	// A disk that no other pod names would make a class of its pod for nothing.
-	needs := volumeNeeds{disks: slices.DeleteFunc(disksOf(pod), func(d disk) bool { return b.storage.users[d.name] < 2 })}
+	needs := volumeNeeds{disks: slices.DeleteFunc(disksOf(pod), func(d disk) bool { return b.users[d.name] < 2 })}
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		if source := volume.AWSElasticBlockStore; source != nil {
 			name := ebsDisk(source)
-			needs.attach(ebsDriver, name, b.storage.users[name] > 1)
+			needs.attach(ebsDriver, name, b.users[name] > 1)
 		}
 		if volume.Ephemeral == nil {
 			continue
 		}
 		name := pod.Namespace + "/" + ephemeral.VolumeClaimName(pod, volume)
-		if claim := b.storage.claims[name]; claim != nil && pod.UID != "" && ephemeral.VolumeIsForPod(pod, claim) != nil {
+		if claim := b.claims[name]; claim != nil && pod.UID != "" && ephemeral.VolumeIsForPod(pod, claim) != nil {
 			needs.problem = fmt.Sprintf("PersistentVolumeClaim %s was not created for this pod; delete it or rename the ephemeral volume", name)
 		}
 	}
@@ -131,8 +137,8 @@ func (b *builder) volumeNeeds(pod *corev1.Pod) volumeNeeds {
 			needs.problem = fmt.Sprintf("PersistentVolumeClaim %s %s", name, problem)
 		}
 	}
-	if rivalry := b.rivalryPredicate(needs.waiting); rivalry != nil {
-		needs.predicates = append(needs.predicates, rivalry)
+	if len(needs.waiting) > 1 {
+		needs.predicates = append(needs.predicates, b.allClaimsPredicate(needs.waiting))
 	}
 	return needs
 }
@@ -147,20 +153,20 @@ func (n *volumeNeeds) attach(driver, name string, shared bool) {
 
 // addClaim adds what one claim needs, or says why no node can serve it. A pod that has
 // a node holds its slot there even then.
-func (b *builder) addClaim(needs *volumeNeeds, name string) (problem string) {
-	claim := b.storage.claims[name]
+func (b *volumeBuilder) addClaim(needs *volumeNeeds, name string) (problem string) {
+	claim := b.claims[name]
 	if claim == nil {
 		return "does not exist; create it or correct the pod's claimName"
 	}
 	className := volumehelper.GetPersistentVolumeClaimClass(claim)
-	class, volume := b.storage.classes[className], b.storage.volumes[claim.Spec.VolumeName]
+	class, volume := b.classes[className], b.volumes[claim.Spec.VolumeName]
 	var driver string
 	if volume != nil {
 		driver = driverOfVolume(volume)
 	} else if class != nil {
 		driver = driverOfProvisioner(class.Provisioner)
 	}
-	shared := b.storage.users[name] > 1
+	shared := b.users[name] > 1
 	needs.attach(driver, name, shared)
 	if shared && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
 		needs.exclusiveClaims = append(needs.exclusiveClaims, name)
@@ -183,7 +189,7 @@ func (b *builder) addClaim(needs *volumeNeeds, name string) (problem string) {
 	default:
 		waiting := waitingClaim{claim, class, driver}
 		needs.predicates = append(needs.predicates, b.waitingPredicate(waiting))
-		if claim.Annotations[volumehelper.AnnSelectedNode] == "" && len(b.storage.unbound[className]) > 0 {
+		if claim.Annotations[volumehelper.AnnSelectedNode] == "" && len(b.unbound[className]) > 0 {
 			needs.waiting = append(needs.waiting, waiting)
 		}
 		if shared && driver == ebsDriver {
