@@ -77,11 +77,10 @@ func (s *Supply) listOffers(pool *NodePool, filters []*model.Filter) (_ Fault, p
 	if contradiction != "" {
 		return Contradiction, fmt.Sprintf("has requirements on %s that no value meets", contradiction)
 	}
-	variants := s.variantsOf(pool.Types, r.ofType)
-	types := rank(cloud, slices.DeleteFunc(slices.Clone(variants), func(kind catalog.Variant) bool { return !requirements.Matches(r.ofType, kind.Labels) }))
+	types := rank(cloud, slices.DeleteFunc(s.variantsOf(pool.Types, r.ofType), func(kind catalog.Variant) bool { return !requirements.Matches(r.ofType, kind.Labels) }))
 	sales := salesOf(cloud, types, r.ofOffering)
 	if len(sales) == 0 {
-		return NoTypeLeft, emptiedBy(cloud, variants, r)
+		return NoTypeLeft, emptiedBy(pool.Pool)
 	}
 	if problem = s.checkOfferingValues(r.ofOffering, sales); problem != "" {
 		return TooFewValues, problem
@@ -151,26 +150,13 @@ func salesOf(cloud *catalog.Cloud, types []rankedType, required []karpv1.Require
 }
 
 // emptiedBy names the first requirement after which nothing is left to launch.
-func emptiedBy(cloud *catalog.Cloud, all []catalog.Variant, r rules) string {
-	types := rank(cloud, all)
-	if len(salesOf(cloud, types, nil)) == 0 {
+func emptiedBy(pool *model.Pool) string {
+	all, cuts := Narrowing(pool)
+	cut, found := lo.Find(cuts, func(cut Cut) bool { return cut.Left.Types == 0 })
+	if !found || all.Types == 0 {
 		return "has a NodeClass that offers no instance type"
 	}
-	ordered := slices.Concat(r.ofType, r.ofOffering)
-	last := ordered[len(ordered)-1]
-	for i, requirement := range ordered {
-		var ofOffering []karpv1.Requirement
-		if i < len(r.ofType) {
-			types = slices.DeleteFunc(types, func(kind rankedType) bool { return !requirements.Matches(ordered[i:i+1], kind.Labels) })
-		} else {
-			ofOffering = ordered[len(r.ofType) : i+1]
-		}
-		if len(salesOf(cloud, types, ofOffering)) == 0 {
-			last = requirement
-			break
-		}
-	}
-	return "has no instance type left after its requirement " + requirements.Describe(last.Key, last.Operator, last.Values)
+	return "has no instance type left after its requirement " + requirements.Describe(cut.Requirement.Key, cut.Requirement.Operator, cut.Requirement.Values)
 }
 
 // checkOfferingValues judges minValues on zones and capacity types. They bind the
