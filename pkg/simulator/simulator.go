@@ -7,6 +7,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
@@ -108,4 +110,16 @@ func Plan(ctx context.Context, options Options) (*Result, error) {
 	}
 	result.Warnings = append(append([]string{}, input.Warnings...), result.Warnings...)
 	return result, nil
+}
+
+// planner returns the planners' settings, with defaults applied.
+func (o Options) planner() (disrupt.Options, error) {
+	settings := disrupt.Options{
+		Options:              provision.Options{IgnorePreferences: o.IgnorePreferences, BestEffortMinValues: o.BestEffortMinValues, PendingOnly: true},
+		MinSaving:            lo.FromPtrOr(o.MinSaving, disrupt.DefaultMinSaving),
+		SpotToSpot:           o.SpotToSpotConsolidation,
+		ReplaceForDaemonSets: o.ReplaceNodesForDaemonSets,
+		ExpiryGrace:          lo.FromPtrOr(o.ExpiryGracePeriod, disrupt.DefaultExpiryGrace),
+	}
+	return settings, source.CheckSettings(settings)
 }

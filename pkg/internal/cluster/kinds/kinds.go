@@ -2,7 +2,7 @@
 // the live reader, snapshots and the controller's cache all go by it.
 //
 // A new kind needs a field in model.Cluster, a row here, and its fields in
-// source/fields.yaml.
+// source/fields.yaml. The chart's ClusterRole must let the controller watch it.
 package kinds
 
 import (

@@ -3,7 +3,7 @@ package manifests
 import (
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
@@ -12,20 +12,13 @@ import (
 
 // resolveBuffers gives each CapacityBuffer its pod and its size.
 func (b *builder) resolveBuffers() {
-	sources := map[objectKey]metav1.Object{}
-	for _, template := range ofType[*corev1.PodTemplate](b.others) {
-		sources[objectKey{buffer.PodTemplateKind, template.Namespace, template.Name}] = template
-	}
-	for _, w := range b.workloads {
-		sources[w.key()] = w.Object
-	}
 	total := 0
 	for _, object := range ofType[*autoscalingv1beta1.CapacityBuffer](b.others) {
 		if object.DeletionTimestamp != nil {
 			continue
 		}
 		resolved := buffer.Resolve(object, func(ref buffer.Ref) (metav1.Object, error) {
-			return sources[objectKey{ref.Kind, object.Namespace, ref.Name}], nil
+			return lo.FromPtr(b.named[objectKey{ref.Kind, object.Namespace, ref.Name}]).object, nil
 		})
 		if total += resolved.Replicas; total > maxExpandedPods {
 			b.fail(b.about(object), fmt.Errorf("the buffers come to over %d pods, which is the limit; lower spec.replicas", maxExpandedPods))

@@ -16,7 +16,7 @@ type objectKey struct{ kind, namespace, name string }
 // collect adds each object once, and reports what decoding found.
 func (b *builder) collect(entries []entry) {
 	b.subjects = make(map[metav1.Object]*entry, len(entries))
-	seen := make(map[objectKey]*entry, len(entries))
+	b.named = make(map[objectKey]*entry, len(entries))
 	var unnamed []*entry
 	for i := range entries {
 		e := &entries[i]
@@ -38,24 +38,24 @@ func (b *builder) collect(entries []entry) {
 		case e.object.GetName() == "":
 			unnamed = append(unnamed, e)
 		default:
-			b.addOnce(e, seen)
+			b.addOnce(e)
 		}
 	}
 	next := map[objectKey]int{}
 	for _, e := range unnamed {
 		prefix := objectKey{e.kind.Kind, e.object.GetNamespace(), e.object.GetGenerateName()}
-		for e.object.GetName() == "" || seen[e.key()] != nil {
+		for e.object.GetName() == "" || b.named[e.key()] != nil {
 			e.object.SetName(prefix.name + strconv.Itoa(next[prefix]))
 			next[prefix]++
 		}
-		b.addOnce(e, seen)
+		b.addOnce(e)
 	}
 }
 
-func (b *builder) addOnce(e *entry, seen map[objectKey]*entry) {
-	switch first := seen[e.key()]; {
+func (b *builder) addOnce(e *entry) {
+	switch first := b.named[e.key()]; {
 	case first == nil:
-		seen[e.key()] = e
+		b.named[e.key()] = e
 		b.subjects[e.object] = e
 		if e.kind.Add != nil {
 			e.kind.Add(b.cluster, e.object)
@@ -69,6 +69,16 @@ func (b *builder) addOnce(e *entry, seen map[objectKey]*entry) {
 	default:
 		b.fail(e.subject(), fmt.Errorf("differs from the object of the same name at %s; remove or rename one of them", first.origin))
 	}
+}
+
+// take reports whether a name was free, for an object that is to be made. Such an object has no entry.
+func (b *builder) take(kind, namespace, name string) bool {
+	key := objectKey{kind, namespace, name}
+	_, taken := b.named[key]
+	if !taken {
+		b.named[key] = nil
+	}
+	return !taken
 }
 
 func (e *entry) key() objectKey {

@@ -19,9 +19,6 @@ func (b *builder) completeStorage() {
 	for _, class := range b.cluster.StorageClasses {
 		class.VolumeBindingMode = cmp.Or(class.VolumeBindingMode, new(storagev1.VolumeBindingImmediate))
 	}
-	for _, driver := range b.cluster.CSIDrivers {
-		driver.Spec.AttachRequired = cmp.Or(driver.Spec.AttachRequired, new(true))
-	}
 	for _, volume := range b.cluster.PVs {
 		volume.Status.Phase = cmp.Or(volume.Status.Phase, lo.Ternary(volume.Spec.ClaimRef == nil, corev1.VolumeAvailable, corev1.VolumeBound))
 	}
@@ -55,9 +52,8 @@ func defaultStorageClass(classes []*storagev1.StorageClass) *storagev1.StorageCl
 // completeNamespaces adds the namespaces that pods imply, and labels each with
 // its name, so that namespace selectors find them.
 func (b *builder) completeNamespaces() {
-	known := namesOf(b.cluster.Namespaces)
 	imply := func(name string) {
-		if known.add("", name) {
+		if b.take("Namespace", "", name) {
 			b.cluster.Namespaces = append(b.cluster.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 		}
 	}
@@ -79,9 +75,8 @@ func (b *builder) completeNodes() {
 			node.Status.Allocatable = maps.Clone(node.Status.Capacity)
 		}
 	}
-	nodes := lo.KeyBy(b.cluster.Nodes, (*corev1.Node).GetName)
 	for _, pod := range b.cluster.Pods {
-		if b.subjects[pod] != nil && pod.Spec.NodeName != "" && nodes[pod.Spec.NodeName] == nil && !kube.Finished(pod) {
+		if b.subjects[pod] != nil && pod.Spec.NodeName != "" && b.named[objectKey{"Node", "", pod.Spec.NodeName}] == nil && !kube.Finished(pod) {
 			b.warn(b.about(pod), "spec.nodeName names a Node that is not in the input, so the pod is left out; add the Node, or remove the field to plan for the pod")
 		}
 	}

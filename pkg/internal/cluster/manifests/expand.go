@@ -12,28 +12,10 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
-
-// names is a set of objects of one kind.
-type names map[types.NamespacedName]struct{}
-
-func namesOf[T metav1.Object](objects []T) names {
-	set := make(names, len(objects))
-	for _, object := range objects {
-		set.add(object.GetNamespace(), object.GetName())
-	}
-	return set
-}
-
-// add reports whether the name was free.
-func (n names) add(namespace, name string) bool {
-	before := len(n)
-	n[types.NamespacedName{Namespace: namespace, Name: name}] = struct{}{}
-	return len(n) > before
-}
 
 // expandWorkloads adds the pods and claims that controllers would create.
 func (b *builder) expandWorkloads() {
@@ -41,7 +23,6 @@ func (b *builder) expandWorkloads() {
 	if !b.withinExpansionLimits(workloads) {
 		return
 	}
-	podNames, claimNames := namesOf(b.cluster.Pods), namesOf(b.cluster.PVCs)
 	for _, w := range workloads {
 		model := b.modelPod(w)
 		pods := make([]corev1.Pod, w.replicas)
@@ -49,14 +30,14 @@ func (b *builder) expandWorkloads() {
 			pod := &pods[i]
 			*pod = model
 			ordinal := "-" + strconv.Itoa(w.firstOrdinal+i)
-			pod.Name = freePodName(w, ordinal, podNames)
+			pod.Name = b.freePodName(w, ordinal)
 			pod.UID = derivedUID("Pod", pod)
-			b.addStatefulClaims(pod, w, ordinal, claimNames)
+			b.addStatefulClaims(pod, w, ordinal)
 			b.cluster.Pods = append(b.cluster.Pods, pod)
 		}
 	}
 	for _, pod := range b.cluster.Pods {
-		b.addEphemeralClaims(pod, claimNames)
+		b.addEphemeralClaims(pod)
 	}
 }
 
@@ -127,9 +108,9 @@ func labelKeysRead(spec *corev1.PodSpec) []string {
 
 // freePodName puts the workload's kind into a name that another pod has taken, as
 // when a Deployment and a Job share their name.
-func freePodName(w *workload, ordinal string, taken names) string {
+func (b *builder) freePodName(w *workload, ordinal string) string {
 	prefix := w.GetName()
-	for !taken.add(w.GetNamespace(), prefix+ordinal) {
+	for !b.take("Pod", w.GetNamespace(), prefix+ordinal) {
 		prefix += "-" + strings.ToLower(w.kind)
 	}
 	return prefix + ordinal
@@ -137,7 +118,7 @@ func freePodName(w *workload, ordinal string, taken names) string {
 
 // addStatefulClaims gives a pod its volumes from the volumeClaimTemplates. A claim
 // that is in the input is reused, with its volume and so its zone.
-func (b *builder) addStatefulClaims(pod *corev1.Pod, w *workload, ordinal string, claims names) {
+func (b *builder) addStatefulClaims(pod *corev1.Pod, w *workload, ordinal string) {
 	if len(w.claimTemplates) == 0 {
 		return
 	}
@@ -148,33 +129,30 @@ func (b *builder) addStatefulClaims(pod *corev1.Pod, w *workload, ordinal string
 		volumes = append(volumes, corev1.Volume{Name: template.Name, VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
 		}})
-		if claims.add(pod.Namespace, name) {
-			b.addClaim(pod.Namespace, name, &template.ObjectMeta, template.Spec)
-		}
+		b.addClaim(pod.Namespace, name, &template.ObjectMeta, template.Spec)
 	}
 	pod.Spec.Volumes = slices.Concat(volumes, pod.Spec.Volumes)
 }
 
 // addEphemeralClaims adds the missing claims of a pod's generic ephemeral volumes.
-func (b *builder) addEphemeralClaims(pod *corev1.Pod, claims names) {
+func (b *builder) addEphemeralClaims(pod *corev1.Pod) {
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		if volume.Ephemeral == nil || volume.Ephemeral.VolumeClaimTemplate == nil || kube.Finished(pod) {
 			continue
 		}
-		if name := pod.Name + "-" + volume.Name; claims.add(pod.Namespace, name) {
-			template := volume.Ephemeral.VolumeClaimTemplate
-			claim := b.addClaim(pod.Namespace, name, &template.ObjectMeta, template.Spec)
-			claim.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID, Controller: new(true)}}
-		}
+		template := volume.Ephemeral.VolumeClaimTemplate
+		b.addClaim(pod.Namespace, ephemeral.VolumeClaimName(pod, volume), &template.ObjectMeta, template.Spec,
+			metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID, Controller: new(true)})
 	}
 }
 
-func (b *builder) addClaim(namespace, name string, template *metav1.ObjectMeta, spec corev1.PersistentVolumeClaimSpec) *corev1.PersistentVolumeClaim {
-	claim := &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: template.Labels, Annotations: template.Annotations},
-		Spec:       spec,
+// addClaim makes a claim from a template, unless there is one of that name.
+func (b *builder) addClaim(namespace, name string, template *metav1.ObjectMeta, spec corev1.PersistentVolumeClaimSpec, owners ...metav1.OwnerReference) {
+	if b.take("PersistentVolumeClaim", namespace, name) {
+		b.cluster.PVCs = append(b.cluster.PVCs, &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: template.Labels, Annotations: template.Annotations, OwnerReferences: owners},
+			Spec:       spec,
+		})
 	}
-	b.cluster.PVCs = append(b.cluster.PVCs, claim)
-	return claim
 }

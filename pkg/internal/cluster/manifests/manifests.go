@@ -88,6 +88,8 @@ type builder struct {
 	others    []metav1.Object
 	workloads []*workload
 	policies  []*entry
+	// named holds the objects of the input, and the pods, claims and namespaces made for it.
+	named map[objectKey]*entry
 	// subjects says where each object of the input came from.
 	subjects map[metav1.Object]*entry
 

@@ -3,36 +3,24 @@ package manifests
 import (
 	"errors"
 	"fmt"
+
+	"github.com/samber/lo"
 )
 
 // report gathers what is wrong with an input.
 type report struct {
 	errs     []error
-	warnings []*warning
-	byText   map[string]*warning
+	warnings []warning
 }
 
-// warning is one remark, and the first of the objects that it applies to.
-type warning struct {
-	subject, text string
-	others        int
-}
+type warning struct{ subject, text string }
 
 func (r *report) fail(subject string, err error) {
 	r.errs = append(r.errs, fmt.Errorf("%s: %w", subject, err))
 }
 
-// warn records a remark. The same remark on many objects is reported once.
 func (r *report) warn(subject, text string) {
-	if earlier := r.byText[text]; earlier != nil {
-		earlier.others++
-		return
-	}
-	if r.byText == nil {
-		r.byText = map[string]*warning{}
-	}
-	r.byText[text] = &warning{subject: subject, text: text}
-	r.warnings = append(r.warnings, r.byText[text])
+	r.warnings = append(r.warnings, warning{subject, text})
 }
 
 func (r *report) err() error {
@@ -43,14 +31,12 @@ func (r *report) err() error {
 	return errors.Join(r.errs...)
 }
 
+// sentences reports the same remark on many objects once.
 func (r *report) sentences() []string {
-	sentences := make([]string, len(r.warnings))
-	for i, w := range r.warnings {
-		if w.others > 0 {
-			sentences[i] = fmt.Sprintf("%s and %d more: %s", w.subject, w.others, w.text)
-		} else {
-			sentences[i] = w.subject + ": " + w.text
+	return lo.Map(lo.PartitionBy(r.warnings, func(w warning) string { return w.text }), func(same []warning, _ int) string {
+		if len(same) > 1 {
+			return fmt.Sprintf("%s and %d more: %s", same[0].subject, len(same)-1, same[0].text)
 		}
-	}
-	return sentences
+		return same[0].subject + ": " + same[0].text
+	})
 }

@@ -87,7 +87,6 @@ func controllerKey(object metav1.Object) objectKey {
 // that does not depend on the input's.
 func (b *builder) workloadsWithoutPods() []*workload {
 	pods := newPodIndex(b.cluster.Pods)
-	present := lo.KeyBy(b.workloads, (*workload).key)
 	hasPods := map[objectKey]bool{}
 	for _, pod := range b.cluster.Pods {
 		if !kube.Finished(pod) {
@@ -103,7 +102,7 @@ func (b *builder) workloadsWithoutPods() []*workload {
 			return false
 		}
 		// A Deployment speaks for its ReplicaSets.
-		if w.kind == "ReplicaSet" && present[controllerKey(w)] != nil {
+		if owner := controllerKey(w); w.kind == "ReplicaSet" && owner.kind == "Deployment" && b.named[owner] != nil {
 			return false
 		}
 		for range pods.selected(w.GetNamespace(), w.selector) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/samber/lo"
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -16,19 +17,15 @@ import (
 var fieldsYAML []byte
 
 // keptFields holds the rule for each kind. fields.yaml says how rules are written.
-var keptFields = sync.OnceValues(func() (map[string]any, error) {
+var keptFields = sync.OnceValue(func() map[string]any {
 	var file struct{ Kinds map[string]any }
-	err := yaml.Unmarshal(fieldsYAML, &file)
-	return file.Kinds, err
+	lo.Must0(yaml.Unmarshal(fieldsYAML, &file))
+	return file.Kinds
 })
 
 // reduce returns a JSON object with only the fields that are kept, and with its type.
 func reduce(meta metav1.TypeMeta, text []byte) (json.RawMessage, error) {
-	rules, err := keptFields()
-	if err != nil {
-		return nil, fmt.Errorf("reading the list of fields to keep: %w", err)
-	}
-	rule, known := rules[meta.Kind]
+	rule, known := keptFields()[meta.Kind]
 	if !known {
 		return nil, fmt.Errorf("no fields are listed for the kind %s", meta.Kind)
 	}

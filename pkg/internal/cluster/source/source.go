@@ -67,7 +67,7 @@ func Load(ctx context.Context, options Options) (*Input, error) {
 	}
 	input.Decoded = time.Now()
 	input.Cluster.Now = cmp.Or(options.Now, lo.FromPtr(read.Snapshot).TakenAt, input.Decoded)
-	noteWorkInFlight(input.Cluster)
+	readActiveMoves(input.Cluster)
 	input.Cluster.InstanceTypes = map[string][]*catalog.InstanceType{}
 	for _, class := range input.Classes {
 		if input.Cluster.InstanceTypes[class.GetName()], err = typesOf(class); err != nil {

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/samber/lo"
@@ -34,8 +34,8 @@ type Meter struct {
 	transport http.RoundTripper
 	clock     clock.PassiveClock
 
-	mu     sync.Mutex
-	latest readings
+	// latest is nil before the first poll.
+	latest atomic.Pointer[readings]
 }
 
 // readings are never changed once they are the latest.
@@ -58,7 +58,7 @@ func NewMeter(kube *rest.Config, clk clock.PassiveClock) (*Meter, error) {
 // Poll measures what the policy needs, and forgets the rest. p may be nil. What
 // cannot be measured keeps its last value until that is stale.
 func (m *Meter) Poll(ctx context.Context, p *descheduler.Policy) error {
-	before := m.read()
+	before := lo.FromPtr(m.latest.Load())
 	var next readings
 	var errs [3]error
 	if p != nil && p.NeedsMetricsServer() {
@@ -69,15 +69,13 @@ func (m *Meter) Poll(ctx context.Context, p *descheduler.Policy) error {
 		next.server = *p.Prometheus
 		next.answers, errs[2] = m.pollPrometheus(ctx, next.server, p.Queries(), lo.Ternary(before.server == next.server, before.answers, nil))
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.latest = next
+	m.latest.Store(&next)
 	return errors.Join(errs[:]...)
 }
 
 // Usage returns the measurements that are fresh. Its caller must not change them.
 func (m *Meter) Usage() descheduler.Usage {
-	latest, now := m.read(), m.clock.Now()
+	latest, now := lo.FromPtr(m.latest.Load()), m.clock.Now()
 	amounts := func(samples map[string]sample) map[string]corev1.ResourceList {
 		lists := make(map[string]corev1.ResourceList, len(samples))
 		for key, s := range samples {
@@ -94,12 +92,6 @@ func (m *Meter) Usage() descheduler.Usage {
 		}
 	}
 	return usage
-}
-
-func (m *Meter) read() readings {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.latest
 }
 
 // fresh also distrusts a time far in the future, which would never grow old.

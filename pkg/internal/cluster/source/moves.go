@@ -8,9 +8,9 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
-// noteWorkInFlight reads what a running controller has recorded on its claims, so
+// readActiveMoves reads what a running controller has recorded on its claims, so
 // that a launch or a move that has begun is not planned again.
-func noteWorkInFlight(cluster *model.Cluster) {
+func readActiveMoves(cluster *model.Cluster) {
 	if len(cluster.NodeClaims) == 0 {
 		return
 	}
