@@ -41,7 +41,7 @@ func (a scopeArgs) apply(r *reader, rule *Rule, path string) {
 }
 
 func (r *reader) nameFilter(f nameFilter, path string) nameFilter {
-	r.require(len(f.Include) == 0 || len(f.Exclude) == 0, "%s has both include and exclude; keep one", path)
+	r.Require(len(f.Include) == 0 || len(f.Exclude) == 0, "%s has both include and exclude; keep one", path)
 	return f
 }
 
@@ -58,7 +58,7 @@ type taintArgs struct {
 
 func (a *taintArgs) apply(r *reader, rule *Rule, path string) {
 	a.scoped.apply(r, rule, path)
-	r.require(len(a.Included) == 0 || len(a.Excluded) == 0, "%s has both includedTaints and excludedTaints; keep one", path)
+	r.Require(len(a.Included) == 0 || len(a.Excluded) == 0, "%s has both includedTaints and excludedTaints; keep one", path)
 	rule.taints = a.taintFilter
 }
 
@@ -71,7 +71,7 @@ type affinityArgs struct {
 func (a *affinityArgs) apply(r *reader, rule *Rule, path string) {
 	const required, preferred = "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
 	a.scoped.apply(r, rule, path)
-	r.require(len(a.Types) > 0, "%s.nodeAffinityType is missing; list %s, %s or both", path, required, preferred)
+	r.Require(len(a.Types) > 0, "%s.nodeAffinityType is missing; list %s, %s or both", path, required, preferred)
 	allOf(r, path+".nodeAffinityType", a.Types, required, preferred)
 	rule.RequiredAffinity, rule.PreferredAffinity = slices.Contains(a.Types, required), slices.Contains(a.Types, preferred)
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
 // switches are the older way to turn protections on and off.
@@ -59,19 +61,17 @@ func (r *reader) evictor(a evictorArgs, path string) *Evictor {
 		minAge:       lo.FromPtr(a.MinPodAge).Duration,
 		mustNotEvict: a.NoEvictionPolicy == "Mandatory",
 	}
-	r.require(e.minAge >= 0, "%s.minPodAge is %s, but must be 0s or more", path, e.minAge)
-	if a.NoEvictionPolicy != "" {
-		oneOf(r, path+".noEvictionPolicy", a.NoEvictionPolicy, "Preferred", "Mandatory")
-	}
+	r.Require(e.minAge >= 0, "%s.minPodAge is %s, but must be 0s or more", path, e.minAge)
+	strict.OneOf(&r.Checker, path+".noEvictionPolicy", a.NoEvictionPolicy, "", "Preferred", "Mandatory")
 	at := path + ".podProtections"
 	allOf(r, at+".defaultDisabled", a.Protections.DefaultDisabled, localStorage, daemonSetPods, systemCritical, failedBare)
 	allOf(r, at+".extraEnabled", a.Protections.ExtraEnabled, withPVC, withoutPDB, withResourceClaims)
 	for _, name := range slices.Concat(a.Protections.DefaultDisabled, a.Protections.ExtraEnabled) {
-		r.require(a.switches == switches{} && !a.IgnoreWithoutPDB, "%s cannot be mixed with switches such as evictLocalStoragePods; list them all in podProtections", at)
+		r.Require(a.switches == switches{} && !a.IgnoreWithoutPDB, "%s cannot be mixed with switches such as evictLocalStoragePods; list them all in podProtections", at)
 		e.switched[name] = true
 	}
 	for i, class := range a.Protections.Config.PodsWithPVC.StorageClasses {
-		r.require(class.Name != "", "%s.config.PodsWithPVC.protectedStorageClasses[%d].name is missing; name a StorageClass", at, i)
+		r.Require(class.Name != "", "%s.config.PodsWithPVC.protectedStorageClasses[%d].name is missing; name a StorageClass", at, i)
 		e.storageClasses = append(e.storageClasses, class.Name)
 	}
 	if len(e.storageClasses) > 0 && !e.switched[withPVC] {
@@ -84,11 +84,11 @@ func (r *reader) evictor(a evictorArgs, path string) *Evictor {
 // limitPriority sets a threshold that is given as a value, as a class, or not at all.
 func (r *reader) limitPriority(e *Evictor, value *int32, className, valuePath, namePath string) {
 	e.priority = value
-	r.require(lo.FromPtr(value) <= criticalPriority, "%s must be at most %d", valuePath, criticalPriority)
-	r.require(value == nil || className == "", "%s and %s are both set; keep one", valuePath, namePath)
-	if className != "" && r.err == nil {
+	r.Require(lo.FromPtr(value) <= criticalPriority, "%s must be at most %d", valuePath, criticalPriority)
+	r.Require(value == nil || className == "", "%s and %s are both set; keep one", valuePath, namePath)
+	if className != "" && r.Err == nil {
 		resolved, known := r.priority(className)
-		r.require(known, "%s is %q, but there is no such PriorityClass; create it, or give a value", namePath, className)
+		r.Require(known, "%s is %q, but there is no such PriorityClass; create it, or give a value", namePath, className)
 		e.priority = &resolved
 	}
 	if e.priority != nil && e.switched[systemCritical] {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/samber/lo"
@@ -53,19 +52,19 @@ func Parse(data []byte, priority func(className string) (int32, bool)) (p *Polic
 	}
 	r := &reader{priority: priority}
 	var meta metav1.TypeMeta
-	_, r.err = strict.Decode(text, &meta, "")
-	oneOf(r, "kind", meta.Kind, Kind)
-	oneOf(r, "apiVersion", meta.APIVersion, "descheduler/v1alpha2", "descheduler/v1alpha1")
-	if r.err != nil {
-		return nil, nil, r.err
+	_, r.Err = strict.Decode(text, &meta, "")
+	strict.OneOf(&r.Checker, "kind", meta.Kind, Kind)
+	strict.OneOf(&r.Checker, "apiVersion", meta.APIVersion, "descheduler/v1alpha2", "descheduler/v1alpha1")
+	if r.Err != nil {
+		return nil, nil, r.Err
 	}
 	if meta.APIVersion == "descheduler/v1alpha1" {
 		p = r.v1alpha1(text)
 	} else {
 		p = r.v1alpha2(text)
 	}
-	if r.err != nil {
-		return nil, r.warnings, r.err
+	if r.Err != nil {
+		return nil, r.warnings, r.Err
 	}
 	slices.SortStableFunc(p.Rules, func(a, b *Rule) int { return compareBools(a.Strategy.balances(), b.Strategy.balances()) })
 	return p, r.warnings, nil
@@ -73,18 +72,11 @@ func Parse(data []byte, priority func(className string) (int32, bool)) (p *Polic
 
 // reader gathers a policy's warnings and keeps its first fault.
 type reader struct {
+	strict.Checker
 	priority func(className string) (int32, bool)
 	// providers are the sources of utilisation that the policy declares.
 	providers []Source
-
-	warnings []string
-	err      error
-}
-
-func (r *reader) require(ok bool, format string, args ...any) {
-	if !ok && r.err == nil {
-		r.err = fmt.Errorf(format, args...)
-	}
+	warnings  []string
 }
 
 func (r *reader) warn(format string, args ...any) {
@@ -94,7 +86,7 @@ func (r *reader) warn(format string, args ...any) {
 // document decodes the top level, where an unknown field is a warning.
 func (r *reader) document(text []byte, into any) {
 	strays, err := strict.Decode(text, into, "")
-	r.err = cmp.Or(r.err, err)
+	r.Err = cmp.Or(r.Err, err)
 	for _, stray := range strays {
 		r.warn("%s", stray)
 	}
@@ -107,37 +99,30 @@ func (r *reader) args(text json.RawMessage, into any, path string) {
 		return
 	}
 	strays, err := strict.Decode(text, into, path)
-	r.err = cmp.Or(r.err, err)
+	r.Err = cmp.Or(r.Err, err)
 	for _, stray := range strays {
-		r.require(stray.Advice == "", "%s is not an argument of this plugin; %s", stray.Path, stray.Advice)
+		r.Require(stray.Advice == "", "%s is not an argument of this plugin; %s", stray.Path, stray.Advice)
 		if stray.Advice == "" {
 			r.warn("%s", stray)
 		}
 	}
 }
 
-func oneOf[T ~string](r *reader, path string, value T, allowed ...T) {
-	if !slices.Contains(allowed, value) {
-		names := lo.Map(allowed, func(name T, _ int) string { return string(name) })
-		r.require(false, "%s is %q, but must be one of %s", path, value, strings.Join(names, ", "))
-	}
-}
-
 func allOf[T ~string](r *reader, path string, values []T, allowed ...T) {
 	for i, value := range values {
-		oneOf(r, fmt.Sprintf("%s[%d]", path, i), value, allowed...)
+		strict.OneOf(&r.Checker, fmt.Sprintf("%s[%d]", path, i), value, allowed...)
 	}
 }
 
 // count checks a number that may be unset, but not negative.
 func count[T int | int32 | int64](r *reader, path string, value *T) *T {
-	r.require(lo.FromPtr(value) >= 0, "%s is %d, but must be 0 or more", path, lo.FromPtr(value))
+	r.Require(lo.FromPtr(value) >= 0, "%s is %d, but must be 0 or more", path, lo.FromPtr(value))
 	return value
 }
 
 func (r *reader) nodeSelector(text, path string) labels.Selector {
 	selector, err := labels.Parse(text)
-	r.require(err == nil, "%s must be a label selector such as \"team=web,tier!=db\": %w", path, err)
+	r.Require(err == nil, "%s must be a label selector such as \"team=web,tier!=db\": %w", path, err)
 	return selector
 }
 
@@ -147,7 +132,7 @@ func (r *reader) labelSelector(written *metav1.LabelSelector, path string) label
 		return nil
 	}
 	selector, err := metav1.LabelSelectorAsSelector(written)
-	r.require(err == nil, "%s is not a valid label selector: %w", path, err)
+	r.Require(err == nil, "%s is not a valid label selector: %w", path, err)
 	return selector
 }
 

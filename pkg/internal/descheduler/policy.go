@@ -54,6 +54,9 @@ const (
 	PodLifeTime     Strategy = "PodLifeTime"
 )
 
+// CleansUp reports whether the strategy restarts or removes pods.
+func (s Strategy) CleansUp() bool { return s == TooManyRestarts || s == FailedPods || s == PodLifeTime }
+
 // Rule is one enabled plugin of one profile.
 type Rule struct {
 	Profile  string

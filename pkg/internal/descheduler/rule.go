@@ -33,6 +33,12 @@ type taintFilter struct {
 	Excluded                []string `json:"excludedTaints"`
 }
 
+// Periodic reports whether the rule runs only once in an interval. A successor may
+// at once be due for cleaning up again, and measurements lag behind a move.
+func (r *Rule) Periodic() bool {
+	return r.Strategy.CleansUp() || r.Utilization != nil && r.Utilization.Source != Requests
+}
+
 // Covers reports whether a pod has the namespace, labels and owner that the rule asks for.
 func (r *Rule) Covers(pod *corev1.Pod) bool {
 	return r.scope.namespaces.admits(pod.Namespace) && matches(r.scope.pods, pod.Labels) &&

@@ -33,7 +33,7 @@ type restartArgs struct {
 
 func (a *restartArgs) apply(r *reader, rule *Rule, path string) {
 	a.scoped.apply(r, rule, path)
-	r.require(a.Threshold >= 1, "%s.podRestartThreshold is %d, but must be 1 or more", path, a.Threshold)
+	r.Require(a.Threshold >= 1, "%s.podRestartThreshold is %d, but must be 1 or more", path, a.Threshold)
 	allOf(r, path+".states", a.States, "Running", "CrashLoopBackOff")
 	rule.selection = a
 }
@@ -116,13 +116,13 @@ type conditionFilter struct {
 
 func (a *lifeTimeArgs) apply(r *reader, rule *Rule, path string) {
 	a.scoped.apply(r, rule, path)
-	r.require(a.MaxSeconds != nil || len(a.States)+len(a.ExitCodes)+len(a.Conditions) > 0,
+	r.Require(a.MaxSeconds != nil || len(a.States)+len(a.ExitCodes)+len(a.Conditions) > 0,
 		"%s would select every pod; set maxPodLifeTimeSeconds, states, exitCodes or conditions", path)
 	count(r, path+".maxPodLifeTimeSeconds", a.MaxSeconds)
 	allOf(r, path+".states", a.States, lifeTimeStates...)
 	for i, filter := range a.Conditions {
 		at := fmt.Sprintf("%s.conditions[%d]", path, i)
-		r.require(filter != conditionFilter{}, "%s is empty; set type, status, reason or minTimeSinceLastTransitionSeconds", at)
+		r.Require(filter != conditionFilter{}, "%s is empty; set type, status, reason or minTimeSinceLastTransitionSeconds", at)
 		count(r, at+".minTimeSinceLastTransitionSeconds", filter.MinSeconds)
 	}
 	rule.scope.ownerKinds, rule.selection = r.nameFilter(a.OwnerKinds, path+".ownerKinds"), a

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
 type percentages = map[corev1.ResourceName]float64
@@ -42,21 +44,21 @@ func (a *lowArgs) apply(r *reader, rule *Rule, path string) {
 	at := path + ".metricsUtilization"
 	switch {
 	case a.Metrics.Source != "":
-		oneOf(r, at+".source", a.Metrics.Source, KubernetesMetrics, PrometheusMetrics)
-		r.require(!a.Metrics.MetricsServer, "%s has both source and metricsServer; remove metricsServer", at)
+		strict.OneOf(&r.Checker, at+".source", a.Metrics.Source, KubernetesMetrics, PrometheusMetrics)
+		r.Require(!a.Metrics.MetricsServer, "%s has both source and metricsServer; remove metricsServer", at)
 		u.Source = a.Metrics.Source
 	case a.Metrics.MetricsServer:
 		u.Source = KubernetesMetrics
 	}
-	r.require(u.Source == Requests || slices.Contains(r.providers, u.Source), "%s needs a provider; add {source: %s} to metricsProviders", at, u.Source)
+	r.Require(u.Source == Requests || slices.Contains(r.providers, u.Source), "%s needs a provider; add {source: %s} to metricsProviders", at, u.Source)
 	u.Query = strings.TrimSpace(a.Metrics.Prometheus.Query)
 	if u.Source == PrometheusMetrics {
-		r.require(u.Query != "", "%s.prometheus.query is missing; write one that yields 0 to 1 for each node", at)
+		r.Require(u.Query != "", "%s.prometheus.query is missing; write one that yields 0 to 1 for each node", at)
 		if u.MaxPerNode == nil {
 			u.MaxPerNode = new(1)
 		}
 	} else {
-		r.require(u.Query == "", "%s.prometheus needs source: Prometheus beside it", at)
+		r.Require(u.Query == "", "%s.prometheus needs source: Prometheus beside it", at)
 	}
 	r.sourceResources(u, path)
 	rule.Utilization = u
@@ -80,7 +82,7 @@ func (a *highArgs) apply(r *reader, rule *Rule, path string) {
 }
 
 func (r *reader) excludeOnly(f nameFilter, path string) nameFilter {
-	r.require(len(f.Include) == 0, "%s.include does not apply to this strategy; use exclude", path)
+	r.Require(len(f.Include) == 0, "%s.include does not apply to this strategy; use exclude", path)
 	return f
 }
 
@@ -96,17 +98,17 @@ func (r *reader) utilization(strategy Strategy, a thresholdArgs, path string) *U
 	u.Targets, u.Deviation = a.Targets, a.Deviation
 	r.percentages(a.Targets, path+".targetThresholds")
 	names := slices.Sorted(maps.Keys(a.Thresholds))
-	r.require(slices.Equal(names, slices.Sorted(maps.Keys(a.Targets))), "%s.targetThresholds must name the same resources as thresholds", path)
+	r.Require(slices.Equal(names, slices.Sorted(maps.Keys(a.Targets))), "%s.targetThresholds must name the same resources as thresholds", path)
 	for _, name := range names {
-		r.require(a.Deviation || a.Thresholds[name] <= a.Targets[name], "%s.thresholds.%s is above its target; lower it to %v or less", path, name, a.Targets[name])
+		r.Require(a.Deviation || a.Thresholds[name] <= a.Targets[name], "%s.thresholds.%s is above its target; lower it to %v or less", path, name, a.Targets[name])
 	}
 	return u
 }
 
 func (r *reader) percentages(values percentages, path string) {
-	r.require(len(values) > 0, "%s is missing; give percentages such as {cpu: 20}", path)
+	r.Require(len(values) > 0, "%s is missing; give percentages such as {cpu: 20}", path)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		r.require(values[name] >= 0 && values[name] <= 100, "%s.%s is %v, but must be from 0 to 100", path, name, values[name])
+		r.Require(values[name] >= 0 && values[name] <= 100, "%s.%s is %v, but must be from 0 to 100", path, name, values[name])
 	}
 }
 
@@ -115,11 +117,11 @@ func (r *reader) sourceResources(u *Utilization, path string) {
 	for _, name := range slices.Sorted(maps.Keys(u.Thresholds)) {
 		switch at := "a key of " + path + ".thresholds"; u.Source {
 		case PrometheusMetrics:
-			oneOf(r, at, name, MetricResource)
+			strict.OneOf(&r.Checker, at, name, MetricResource)
 		case KubernetesMetrics:
-			oneOf(r, at, name, corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods)
+			strict.OneOf(&r.Checker, at, name, corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods)
 		case Requests:
-			r.require(name != MetricResource, "%s.thresholds.%s needs Prometheus as the source; name a resource such as cpu", path, name)
+			r.Require(name != MetricResource, "%s.thresholds.%s needs Prometheus as the source; name a resource such as cpu", path, name)
 		}
 	}
 }

@@ -3,6 +3,8 @@ package descheduler
 import (
 	"maps"
 	"slices"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
 type v1alpha1 struct {
@@ -52,7 +54,7 @@ func (r *reader) v1alpha1(text []byte) *Policy {
 		if !written.Strategies[name].Enabled {
 			continue
 		}
-		oneOf(r, "a key of strategies", name, slices.Concat(descheduling, balancing)...)
+		strict.OneOf(&r.Checker, "a key of strategies", name, slices.Concat(descheduling, balancing)...)
 		path, params := "strategies."+string(name)+".params", written.Strategies[name].Params
 		rule := &Rule{Profile: "strategy-" + string(name) + "-profile", Strategy: name}
 		rule.Evictor = r.evictor(evictorArgs{switches: written.switches, NodeFit: params.NodeFit && name != PodLifeTime}, path)
@@ -96,7 +98,7 @@ func (p params) apply(r *reader, rule *Rule, path string) {
 		(&failedArgs{failureFilter: p.FailedPods}).apply(r, rule, path+".failedPods")
 	case PodLifeTime:
 		life := p.PodLifeTime
-		r.require(life.MaxSeconds != nil, "%s.podLifeTime.maxPodLifeTimeSeconds is missing; set it to an age in seconds", path)
+		r.Require(life.MaxSeconds != nil, "%s.podLifeTime.maxPodLifeTimeSeconds is missing; set it to an age in seconds", path)
 		allOf(r, path+".podLifeTime.podStatusPhases", life.Phases, lifeTimeStates...)
 		(&lifeTimeArgs{MaxSeconds: life.MaxSeconds, States: slices.Concat(life.States, life.Phases)}).apply(r, rule, path+".podLifeTime")
 	}

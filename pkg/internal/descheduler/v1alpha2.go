@@ -8,6 +8,8 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
 const defaultEvictor Strategy = "DefaultEvictor"
@@ -68,9 +70,9 @@ func (r *reader) v1alpha2(text []byte) *Policy {
 	p.ReportFailures = written.ReportFailures
 	for i, provider := range written.MetricsProviders {
 		path := fmt.Sprintf("metricsProviders[%d]", i)
-		oneOf(r, path+".source", provider.Source, KubernetesMetrics, PrometheusMetrics)
-		r.require(!slices.Contains(r.providers, provider.Source), "%s.source repeats %s; keep one", path, provider.Source)
-		if r.err != nil {
+		strict.OneOf(&r.Checker, path+".source", provider.Source, KubernetesMetrics, PrometheusMetrics)
+		r.Require(!slices.Contains(r.providers, provider.Source), "%s.source repeats %s; keep one", path, provider.Source)
+		if r.Err != nil {
 			return nil
 		}
 		r.providers = append(r.providers, provider.Source)
@@ -79,7 +81,7 @@ func (r *reader) v1alpha2(text []byte) *Policy {
 		}
 	}
 	if written.MetricsCollector.Enabled {
-		r.require(!slices.Contains(r.providers, KubernetesMetrics), "metricsCollector.enabled repeats the KubernetesMetrics of metricsProviders; remove it")
+		r.Require(!slices.Contains(r.providers, KubernetesMetrics), "metricsCollector.enabled repeats the KubernetesMetrics of metricsProviders; remove it")
 		r.providers = append(r.providers, KubernetesMetrics)
 	}
 	for i := range written.Profiles {
@@ -91,11 +93,11 @@ func (r *reader) v1alpha2(text []byte) *Policy {
 func (r *reader) prometheus(provider metricsProvider, path string) *Prometheus {
 	server := &Prometheus{URL: provider.Prometheus.URL}
 	address, err := url.Parse(server.URL)
-	r.require(err == nil && (address.Scheme == "https" || address.Scheme == "http") && address.Hostname() != "",
+	r.Require(err == nil && (address.Scheme == "https" || address.Scheme == "http") && address.Hostname() != "",
 		"%s.url must be a URL that starts with https:// or http://", path)
 	if token := provider.Prometheus.AuthToken; token != nil {
 		server.SecretNamespace, server.SecretName = token.SecretReference.Namespace, token.SecretReference.Name
-		r.require(len(validation.IsDNS1123Label(server.SecretNamespace))+len(validation.IsDNS1123Subdomain(server.SecretName)) == 0,
+		r.Require(len(validation.IsDNS1123Label(server.SecretNamespace))+len(validation.IsDNS1123Subdomain(server.SecretName)) == 0,
 			"%s.authToken.secretReference needs the namespace and the name of a Secret", path)
 	}
 	return server
@@ -107,7 +109,7 @@ func (r *reader) profile(written *profile, path string) []*Rule {
 	plugins := &written.Plugins
 	for i, config := range written.PluginConfig {
 		at := fmt.Sprintf("%s.pluginConfig[%d]", path, i)
-		oneOf(r, at+".name", config.Name, slices.Concat([]Strategy{defaultEvictor}, descheduling, balancing)...)
+		strict.OneOf(&r.Checker, at+".name", config.Name, slices.Concat([]Strategy{defaultEvictor}, descheduling, balancing)...)
 		switch {
 		case lo.HasKey(configured, config.Name):
 			r.warn("%s is ignored, because an earlier entry configures %s; merge them, or use two profiles", at, config.Name)
@@ -135,7 +137,7 @@ func (r *reader) profile(written *profile, path string) []*Rule {
 		r.point(plugins.Balance, path+".plugins.balance", balancing...),
 	) {
 		rule := configured[name]
-		r.require(rule != nil, "%s.pluginConfig has no entry for %s, which is enabled; add {name: %[2]s}", path, name)
+		r.Require(rule != nil, "%s.pluginConfig has no entry for %s, which is enabled; add {name: %[2]s}", path, name)
 		if rule != nil {
 			rule.Evictor = evictor
 			rules = append(rules, rule)
