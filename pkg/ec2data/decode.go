@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/samber/lo"
 )
 
 // data is made of sections: a blank line, a name in brackets, then rows of
@@ -59,11 +61,7 @@ var types = sync.OnceValue(func() []*Type {
 })
 
 var branchInterfaces = sync.OnceValue(func() map[string]int {
-	byType := map[string]int{}
-	for _, f := range rows(section("branch-interfaces")) {
-		byType[f[0]] = integer(f[1])
-	}
-	return byType
+	return lo.SliceToMap(rows(section("branch-interfaces")), func(f []string) (string, int) { return f[0], integer(f[1]) })
 })
 
 var regions = sync.OnceValue(func() map[string]func() *Region {
@@ -85,7 +83,7 @@ func decodeRegion(name string, rows [][]string) *Region {
 		region.Zones = append(region.Zones, Zone{Name: name + letter, ID: id})
 	}
 	for _, f := range rows[1:] {
-		offer := Offer{OnDemand: must(strconv.ParseFloat(f[1], 64)), Spot: must(strconv.ParseFloat(f[2], 64))}
+		offer := Offer{OnDemand: lo.Must(strconv.ParseFloat(f[1], 64)), Spot: lo.Must(strconv.ParseFloat(f[2], 64))}
 		for _, zone := range region.Zones {
 			if strings.Contains(f[3], zone.Name[len(name):]) {
 				offer.Zones = append(offer.Zones, zone)
@@ -96,11 +94,4 @@ func decodeRegion(name string, rows [][]string) *Region {
 	return region
 }
 
-func integer(field string) int { return must(strconv.Atoi(field)) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic("ec2data: " + err.Error())
-	}
-	return value
-}
+func integer(field string) int { return lo.Must(strconv.Atoi(field)) }

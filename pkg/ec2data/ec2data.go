@@ -6,6 +6,7 @@
 package ec2data
 
 import (
+	"maps"
 	"slices"
 	"strings"
 )
@@ -121,14 +122,7 @@ func LookupType(name string) (*Type, bool) {
 func BranchInterfaces(instanceType string) int { return branchInterfaces()[instanceType] }
 
 // Regions returns the names of the regions, sorted.
-func Regions() []string {
-	names := make([]string, 0, len(regions()))
-	for name := range regions() {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	return names
-}
+func Regions() []string { return slices.Sorted(maps.Keys(regions())) }
 
 // LookupRegion returns the region with the given name.
 func LookupRegion(name string) (*Region, bool) {

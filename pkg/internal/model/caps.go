@@ -2,10 +2,9 @@ package model
 
 import (
 	"cmp"
-	"maps"
 	"math"
-	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -22,7 +21,9 @@ type Caps struct {
 }
 
 // microdollars rounds to a unit in which prices add up exactly.
-func microdollars(dollars float64) int64 { return int64(math.Round(min(dollars, 1e9) * 1e6)) }
+func microdollars(dollars float64) int64 {
+	return int64(math.Round(min(dollars, catalog.MaxPrice) * 1e6))
+}
 
 // ApplyCaps adds the caps, and each pool's back-off, to the limits of the pools. It is
 // called once, before anything is planned.
@@ -65,23 +66,14 @@ func backOff(failed poolbackoff.Record, pool string, cluster *Cluster) *Limit {
 // priceNodes gives each node of a pool its price. One that no class lists is taken to
 // cost as much as the dearest other node.
 func (s *Snapshot) priceNodes(byClass map[string][]*catalog.InstanceType, planned map[string]PlannedOffering) {
-	types := map[string][]*catalog.InstanceType{}
-	for _, class := range slices.Sorted(maps.Keys(byClass)) {
-		for _, kind := range byClass[class] {
-			types[kind.Name] = append(types[kind.Name], kind)
-		}
-	}
+	types := lo.GroupBy(lo.Flatten(lo.Values(byClass)), func(kind *catalog.InstanceType) string { return kind.Name })
 	var dearest float64
 	var unlisted []*Node
 	for _, node := range s.Nodes {
 		if node.Pool == nil {
 			continue
 		}
-		name := node.Labels[corev1.LabelInstanceTypeStable]
-		if name == "" {
-			name = planned[node.Name].InstanceType
-		}
-		for _, kind := range types[name] {
+		for _, kind := range types[cmp.Or(node.Labels[corev1.LabelInstanceTypeStable], planned[node.Name].InstanceType)] {
 			for _, offering := range kind.Offerings {
 				if offering.Zone == node.Zone() && offering.CapacityType == node.Labels[karpv1.CapacityTypeLabelKey] {
 					node.Bill.Price = max(node.Bill.Price, offering.Price)

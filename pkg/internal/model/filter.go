@@ -3,9 +3,7 @@ package model
 import (
 	"slices"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
@@ -83,7 +81,7 @@ func (f *Filter) PreferredWeight(node *Node) (met, all int64) {
 func (f *Filter) Preference(node *Node) int64 {
 	score, _ := f.PreferredWeight(node)
 	for i := range node.Taints {
-		if taint := &node.Taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !f.Tolerations.tolerates(taint) {
+		if taint := &node.Taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !kube.Tolerated(f.Tolerations.tolerations, taint) {
 			score -= avoidWeight
 		}
 	}
@@ -117,15 +115,11 @@ func (p *Predicate) Accepts(node *Node) bool {
 // node, or nil.
 func (p *Predicate) Untolerated(node *Node) *corev1.Taint {
 	for i := range node.Taints {
-		if taint := &node.Taints[i]; taint.Effect != corev1.TaintEffectPreferNoSchedule && !p.tolerates(taint) {
+		if taint := &node.Taints[i]; taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.Tolerated(p.tolerations, taint) {
 			return taint
 		}
 	}
 	return nil
-}
-
-func (p *Predicate) tolerates(taint *corev1.Taint) bool {
-	return schedulinghelper.TolerationsTolerateTaint(logr.Discard(), p.tolerations, taint, true)
 }
 
 func isReservation(toleration corev1.Toleration) bool {

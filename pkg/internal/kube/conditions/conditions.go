@@ -8,10 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
 
-// Ready is the condition that sums up an object's other conditions.
-const Ready = "Ready"
+	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+)
 
 const maxMessageBytes = 2048
 
@@ -64,7 +63,7 @@ func (e Editor) Summarize(dependencies ...string) {
 	for _, kind := range dependencies {
 		switch c := meta.FindStatusCondition(*e.list, kind); {
 		case c == nil:
-			e.Unknown(kind, "AwaitingReconciliation", "object is awaiting reconciliation")
+			e.Unknown(kind, karpv1.ReasonAwaitingReconciliation, "object is awaiting reconciliation")
 			undecided = append(undecided, kind+"=Unknown")
 		case c.ObservedGeneration != e.generation || c.Status == metav1.ConditionUnknown:
 			undecided = append(undecided, kind+"=Unknown")
@@ -74,11 +73,11 @@ func (e Editor) Summarize(dependencies ...string) {
 	}
 	switch {
 	case len(failed) > 0:
-		e.False(Ready, "UnhealthyDependents", strings.Join(failed, "; "))
+		e.False(karpv1.ConditionReady, karpv1.ReasonUnhealthyDependents, strings.Join(failed, "; "))
 	case len(undecided) > 0:
-		e.Unknown(Ready, "ReconcilingDependents", strings.Join(undecided, ", "))
+		e.Unknown(karpv1.ConditionReady, karpv1.ReasonReconcilingDependents, strings.Join(undecided, ", "))
 	default:
-		e.True(Ready)
+		e.True(karpv1.ConditionReady)
 	}
 }
 

@@ -5,6 +5,7 @@ package resources
 import (
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -25,13 +26,7 @@ type Schema []corev1.ResourceName
 
 // NewSchema returns CPU, memory and pods, then the other names in sorted order.
 func NewSchema(names []corev1.ResourceName) Schema {
-	schema := Schema{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods}
-	for _, name := range slices.Sorted(slices.Values(names)) {
-		if !slices.Contains(schema, name) {
-			schema = append(schema, name)
-		}
-	}
-	return schema
+	return lo.Uniq(append(Schema{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods}, slices.Sorted(slices.Values(names))...))
 }
 
 // Vector converts list, dropping resources that the schema does not have.

@@ -21,9 +21,7 @@ type Cloud struct {
 	Labels LabelKeys
 	// Interfaces returns the zero value for an instance type that it does not know.
 	Interfaces func(instanceType string) Interfaces
-	// IsCNI reports whether a DaemonSet runs the network plugin, and Addresses reads
-	// that plugin's settings from a cluster's DaemonSets.
-	IsCNI     func(*appsv1.DaemonSet) bool
+	// Addresses reads the network plugin's settings from a cluster's DaemonSets.
 	Addresses func([]*appsv1.DaemonSet) AddressRule
 }
 

@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
@@ -75,6 +77,23 @@ func Read(r io.Reader) ([]*InstanceType, error) {
 	return types, nil
 }
 
+// Write encodes types as the file that Read decodes, with one type on each line.
+func Write(w io.Writer, types []*InstanceType) error {
+	text := []byte(`{"instanceTypes": [`)
+	for i, kind := range types {
+		line, err := json.Marshal(kind)
+		if err != nil {
+			return err
+		}
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(append(text, '\n'), line...)
+	}
+	_, err := w.Write(append(text, "\n]}\n"...))
+	return err
+}
+
 func describeJSONError(data []byte, err error) error {
 	line := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -109,30 +128,19 @@ type fileOffering struct {
 	Price *float64 `json:"price"`
 }
 
-// currentLabelKeys maps the deprecated aliases of a type's labels.
-var currentLabelKeys = map[string]string{
-	"beta.kubernetes.io/arch":           corev1.LabelArchStable,
-	"beta.kubernetes.io/os":             corev1.LabelOSStable,
-	corev1.LabelInstanceType:            corev1.LabelInstanceTypeStable,
-	corev1.LabelFailureDomainBetaRegion: corev1.LabelTopologyRegion,
-}
-
 func (t fileType) convert() (*InstanceType, error) {
-	result := &InstanceType{Name: t.Name, Labels: t.Labels, Choices: t.Choices}
+	result := &InstanceType{Name: t.Name, Labels: map[string]string{}, Choices: t.Choices}
 	for _, key := range slices.Sorted(maps.Keys(t.Choices)) {
 		if n := len(t.Choices[key]); n == 0 || n > maxChoiceValues || len(t.Choices) > maxChoices {
 			return nil, fmt.Errorf("choices.%s is out of range; list at most %d labels, each with 1 to %d values", key, maxChoices, maxChoiceValues)
 		}
 	}
-	if result.Labels == nil {
-		result.Labels = map[string]string{}
-	}
-	for alias, current := range currentLabelKeys {
-		if value, ok := result.Labels[alias]; ok {
-			delete(result.Labels, alias)
-			if _, ok := result.Labels[current]; !ok {
-				result.Labels[current] = value
-			}
+	for key, value := range t.Labels {
+		// A label's current key wins over its alias. The zone is not a type's to give.
+		if current := requirements.Normalize(key); current == key || current == corev1.LabelTopologyZone {
+			result.Labels[key] = value
+		} else {
+			result.Labels[current] = lo.ValueOr(t.Labels, current, value)
 		}
 	}
 	if label, ok := result.Labels[corev1.LabelInstanceTypeStable]; ok && label != t.Name {
@@ -179,8 +187,8 @@ func (r fileResources) convert(field string) (corev1.ResourceList, error) {
 // A plan weighs every combination of a type's choices.
 const maxChoices, maxChoiceValues = 3, 8
 
-// maxPrice keeps sums of prices finite and exact enough to compare.
-const maxPrice = 1e9
+// MaxPrice keeps sums of prices finite and exact enough to compare.
+const MaxPrice = 1e9
 
 func convertOfferings(listed []fileOffering) ([]Offering, error) {
 	offerings := make([]Offering, len(listed))
@@ -192,8 +200,8 @@ func convertOfferings(listed []fileOffering) ([]Offering, error) {
 			return nil, fmt.Errorf(`offerings[%d].zone is missing; name one, such as "us-west-2a"`, i)
 		case o.CapacityType != OnDemand && o.CapacityType != Spot && o.CapacityType != Reserved:
 			return nil, fmt.Errorf("offerings[%d].capacityType is %q; use %s, %s or %s", i, o.CapacityType, OnDemand, Spot, Reserved)
-		case o.Price == nil || *o.Price < 0 || *o.Price > maxPrice:
-			return nil, fmt.Errorf("offerings[%d].price is missing or out of range; give the price of an hour, from 0 to %g", i, maxPrice)
+		case o.Price == nil || *o.Price < 0 || *o.Price > MaxPrice:
+			return nil, fmt.Errorf("offerings[%d].price is missing or out of range; give the price of an hour, from 0 to %g", i, MaxPrice)
 		case o.Reservation != (Reservation{}) && (o.CapacityType != Reserved || o.Reservation.ID == "" || o.Reservation.Available < 0):
 			return nil, fmt.Errorf("offerings[%d].reservation needs an id, an available count of 0 or more, and the capacityType %s", i, Reserved)
 		case seen[key]:

@@ -5,10 +5,19 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 )
+
+// OfferingKey is equal for offerings that give a node the same labels.
+type OfferingKey struct{ zone, zoneID, capacityType, reservation string }
+
+// Key returns the offering's key.
+func (o *Offering) Key() OfferingKey {
+	return OfferingKey{o.Zone, o.ZoneID, o.CapacityType, o.Reservation.ID}
+}
 
 // Labels returns a new map of the labels that a node gets from the offering.
 func (o *Offering) Labels(cloud *Cloud) map[string]string {
@@ -50,9 +59,9 @@ func (t *InstanceType) Variants(matters func(key string) bool) []Variant {
 		var longer []Variant
 		for _, variant := range variants {
 			for _, value := range t.Choices[key] {
-				kind := *variant.InstanceType
-				kind.Labels = with(kind.Labels, key, value)
-				longer = append(longer, Variant{&kind, with(variant.Chosen, key, value)})
+				kind, chosen := *variant.InstanceType, map[string]string{key: value}
+				kind.Labels = lo.Assign(kind.Labels, chosen)
+				longer = append(longer, Variant{&kind, lo.Assign(variant.Chosen, chosen)})
 			}
 		}
 		variants = longer
@@ -65,11 +74,4 @@ func (t *InstanceType) Variants(matters func(key string) bool) []Variant {
 func (v Variant) Supports(cloud *Cloud, offering *Offering) bool {
 	tenancy := v.Labels[cloud.Labels.Tenancy]
 	return offering.Reservation.ID == "" || tenancy == "" || tenancy == cloud.Labels.Tenancies[0]
-}
-
-func with(labels map[string]string, key, value string) map[string]string {
-	copied := make(map[string]string, len(labels)+1)
-	maps.Copy(copied, labels)
-	copied[key] = value
-	return copied
 }

@@ -23,12 +23,9 @@ type matcher struct {
 	// required holds the requirements of the pool or claim by key, its labels included.
 	required map[string][]karpv1.Requirement
 	// fixed holds the labels that each of its nodes has whatever is launched.
-	fixed  map[string]string
-	places map[place]map[string]string
+	fixed          map[string]string
+	offeringLabels map[catalog.OfferingKey]map[string]string
 }
-
-// place is what decides an offering's labels.
-type place struct{ zone, zoneID, capacityType, reservation string }
 
 func poolMatcher(cloud *catalog.Cloud, pool *karpv1.NodePool, rules []*rule) *matcher {
 	template := &pool.Spec.Template
@@ -42,7 +39,7 @@ func newMatcher(cloud *catalog.Cloud, class string, labels map[string]string, re
 		required = append(required, karpv1.Requirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}})
 	}
 	m := &matcher{
-		cloud: cloud, class: class, rules: rules, fixed: map[string]string{cloud.Labels.NodeClass: class}, places: map[place]map[string]string{},
+		cloud: cloud, class: class, rules: rules, fixed: map[string]string{cloud.Labels.NodeClass: class}, offeringLabels: map[catalog.OfferingKey]map[string]string{},
 		required: lo.GroupBy(required, func(r karpv1.Requirement) string { return requirements.Normalize(r.Key) }),
 	}
 	for key, own := range m.required {
@@ -126,11 +123,11 @@ func (m *matcher) offerings(kind *catalog.InstanceType) iter.Seq2[int, []*rule] 
 }
 
 func (m *matcher) labelsOf(offering *catalog.Offering) map[string]string {
-	at := place{offering.Zone, offering.ZoneID, offering.CapacityType, offering.Reservation.ID}
-	labels, known := m.places[at]
+	at := offering.Key()
+	labels, known := m.offeringLabels[at]
 	if !known {
 		labels = offering.Labels(m.cloud)
-		m.places[at] = labels
+		m.offeringLabels[at] = labels
 	}
 	return labels
 }

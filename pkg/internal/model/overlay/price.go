@@ -10,11 +10,10 @@ import (
 	"strings"
 
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 const (
-	// maxPrice keeps sums of prices finite and exact enough to compare.
-	maxPrice = 1e9
 	// leastPart of its list price is what a free offering costs. To the planners a price
 	// of 0 is an unknown one, and among free nodes the smallest should still win. It is
 	// more than a reservation's part, so those are still used first.
@@ -39,7 +38,7 @@ func parseRepricing(spec *karpv1alpha1.NodeOverlaySpec) (*repricing, error) {
 	case spec.Price != nil:
 		price, ok := number(*spec.Price)
 		if !ok || !priceSyntax.MatchString(*spec.Price) {
-			return nil, fmt.Errorf(`spec.price: %.40q is not a price; write one from 0 to %.0f, such as "0.25"`, *spec.Price, maxPrice)
+			return nil, fmt.Errorf(`spec.price: %.40q is not a price; write one from 0 to %.0f, such as "0.25"`, *spec.Price, catalog.MaxPrice)
 		}
 		return &repricing{amount: price}, nil
 	case spec.PriceAdjustment != nil:
@@ -54,7 +53,7 @@ func parseAdjustment(text string) (*repricing, error) {
 	switch {
 	case !ok || !adjustmentSyntax.MatchString(text) || relative && change < -100:
 		return nil, fmt.Errorf(`spec.priceAdjustment: %.40q is not an adjustment; write a signed amount such as "+0.05", `+
-			`or a signed percentage from "-100%%" up, and no number above %.0f`, text, maxPrice)
+			`or a signed percentage from "-100%%" up, and no number above %.0f`, text, catalog.MaxPrice)
 	case relative:
 		return &repricing{factor: 1 + change/100}, nil
 	}
@@ -63,7 +62,7 @@ func parseAdjustment(text string) (*repricing, error) {
 
 func number(text string) (float64, bool) {
 	value, err := strconv.ParseFloat(text, 64)
-	return value, err == nil && math.Abs(value) <= maxPrice
+	return value, err == nil && math.Abs(value) <= catalog.MaxPrice
 }
 
 // of returns a price above 0, or false for a change to a list price that is not known.
@@ -72,5 +71,5 @@ func (r *repricing) of(list float64) (float64, bool) {
 		return 0, false
 	}
 	price := math.Round((r.factor*list+r.amount)*precision) / precision
-	return min(max(price, leastPart*cmp.Or(list, 1)), maxPrice), true
+	return min(max(price, leastPart*cmp.Or(list, 1)), catalog.MaxPrice), true
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 func TestOverlay(t *testing.T) {
@@ -36,7 +37,7 @@ func FuzzAdjustment(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if change, err := parseAdjustment(text); err == nil {
-			if price, _ := change.of(2); !(price > 0 && price <= maxPrice) {
+			if price, _ := change.of(2); !(price > 0 && price <= catalog.MaxPrice) {
 				t.Fatalf("%q gives the price %v", text, price)
 			}
 		}

@@ -7,7 +7,7 @@ import (
 )
 
 // SpotBreadth is the number of offerings that a spot node should be able to use.
-// EC2 picks among them by spare capacity, so more of them mean fewer interruptions.
+// The cloud picks among them by spare capacity, so more of them mean fewer interruptions.
 const SpotBreadth = 15
 
 // Breadth tracks whether a growing set of offers is varied enough for one launch.
@@ -54,14 +54,7 @@ func (b *Breadth) Shortfall() *Shortfall {
 }
 
 // Enough reports whether the set has both the number and the values.
-func (b *Breadth) Enough() bool {
-	for i, requirement := range b.required {
-		if len(b.values[i]) < *requirement.MinValues {
-			return false
-		}
-	}
-	return b.wanted <= 0
-}
+func (b *Breadth) Enough() bool { return b.wanted <= 0 && b.Shortfall() == nil }
 
 // HasMinValues reports whether a launch must name offers of several kinds. One into
 // a reservation need not: its capacity is certain.

@@ -1,6 +1,7 @@
 package supply
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
@@ -21,24 +22,24 @@ type Demand struct {
 
 // DemandOf sums up pods, one for each entry of classes.
 func (s *Supply) DemandOf(classes []*model.PodClass) *Demand {
-	c := &Demand{Need: make(resources.Vector, len(s.Snapshot.Schema))}
+	d := &Demand{Need: make(resources.Vector, len(s.Snapshot.Schema))}
 	var shared []model.SharedVolume
 	bind := func(key *model.Key) {
-		if !key.PerNode && !slices.Contains(c.bound, key) {
-			c.bound = append(c.bound, key)
+		if !key.PerNode && !slices.Contains(d.bound, key) {
+			d.bound = append(d.bound, key)
 		}
 	}
 	var last *model.PodClass
 	for _, class := range classes {
-		c.Addressed += class.Addresses()
-		if c.Need.Add(class.Requests); class == last {
+		d.Addressed += class.Addresses()
+		if d.Need.Add(class.Requests); class == last {
 			continue
 		}
 		last = class
-		if !slices.Contains(c.filters, class.Filter) {
-			c.filters = append(c.filters, class.Filter)
+		if !slices.Contains(d.filters, class.Filter) {
+			d.filters = append(d.filters, class.Filter)
 		}
-		c.hostRules = c.hostRules || len(class.Rules) > 0
+		d.hostRules = d.hostRules || len(class.Rules) > 0
 		for _, rule := range class.Rules {
 			bind(rule.Key())
 		}
@@ -48,68 +49,57 @@ func (s *Supply) DemandOf(classes []*model.PodClass) *Demand {
 		for _, volume := range class.SharedVolumes {
 			if !slices.Contains(shared, volume) {
 				shared = append(shared, volume)
-				c.Need[volume.Resource]++
+				d.Need[volume.Resource]++
 			}
 		}
 	}
-	return c
+	return d
 }
 
 // KeepZone makes the node's zone matter, whatever its pods ask for.
-func (c *Demand) KeepZone(snap *model.Snapshot) {
-	c.bound = append(c.bound, snap.Keys[model.ZoneKey])
+func (d *Demand) KeepZone(snap *model.Snapshot) {
+	d.bound = append(d.bound, snap.Keys[model.ZoneKey])
 }
 
 // Substitutes reports whether the demand's rules hold on other as they do on planned.
-func (c *Demand) Substitutes(planned, other *Template) bool {
+func (d *Demand) Substitutes(planned, other *Template) bool {
 	if planned == other {
 		return true
 	}
-	return c.Alike(planned, other) && !slices.ContainsFunc(c.filters, func(filter *model.Filter) bool { return !filter.Accepts(other.Node) })
+	return d.Alike(planned, other) && !slices.ContainsFunc(d.filters, func(filter *model.Filter) bool { return !filter.Accepts(other.Node) })
 }
 
 // KeepsPreferences reports whether every pod likes other at least as much as planned.
-func (c *Demand) KeepsPreferences(planned, other *Template) bool {
-	return !slices.ContainsFunc(c.filters, func(filter *model.Filter) bool {
+func (d *Demand) KeepsPreferences(planned, other *Template) bool {
+	return !slices.ContainsFunc(d.filters, func(filter *model.Filter) bool {
 		return filter.Preference(other.Node) < filter.Preference(planned.Node)
 	})
 }
 
 // Alike reports whether one launch could name offers of both templates, and the
 // demand's rules on other pods would not notice which it got.
-func (c *Demand) Alike(a, b *Template) bool {
+func (d *Demand) Alike(a, b *Template) bool {
 	if a.NodePool != b.NodePool || a.CapacityType != b.CapacityType || a.Choice != b.Choice {
 		return false
 	}
-	if slices.ContainsFunc(c.bound, func(key *model.Key) bool { return a.Node.Domains[key.ID] != b.Node.Domains[key.ID] }) {
+	if slices.ContainsFunc(d.bound, func(key *model.Key) bool { return a.Node.Domains[key.ID] != b.Node.Domains[key.ID] }) {
 		return false
 	}
-	return !c.hostRules || slices.Equal(countedDaemons(a), countedDaemons(b))
-}
-
-// countedDaemons returns the template's DaemonSets that some rule can see.
-func countedDaemons(t *Template) []*model.Pod {
-	var counted []*model.Pod
-	for _, set := range t.Daemons {
-		if len(set.Class.Counters) > 0 {
-			counted = append(counted, set)
-		}
-	}
-	return counted
+	return !d.hostRules || slices.Equal(a.countedDaemons, b.countedDaemons)
 }
 
 // Alternatives yields, cheapest first, the offers that could take the demand in place
 // of one of planned. It does not look at limits, counts or addresses.
-func (c *Demand) Alternatives(planned *Template) func(yield func(*Offer) bool) {
+func (d *Demand) Alternatives(planned *Template) iter.Seq[*Offer] {
 	return func(yield func(*Offer) bool) {
 		verdicts := map[*Template]bool{}
 		for _, offer := range planned.NodePool.Offers {
-			if !c.Need.Fits(offer.Room) || offer.Unavailable != "" {
+			if !d.Need.Fits(offer.Room) || offer.Unavailable != "" {
 				continue
 			}
 			substitutes, known := verdicts[offer.Template]
 			if !known {
-				substitutes = c.Substitutes(planned, offer.Template)
+				substitutes = d.Substitutes(planned, offer.Template)
 				verdicts[offer.Template] = substitutes
 			}
 			if substitutes && !yield(offer) {
@@ -120,12 +110,12 @@ func (c *Demand) Alternatives(planned *Template) func(yield func(*Offer) bool) {
 }
 
 // Shortfall returns a minValues that the demand's holders do not reach, or nil.
-func (c *Demand) Shortfall(planned *Template) *Shortfall {
+func (d *Demand) Shortfall(planned *Template) *Shortfall {
 	if !planned.HasMinValues() {
 		return nil
 	}
 	breadth := planned.NodePool.NewBreadth(0)
-	for offer := range c.Alternatives(planned) {
+	for offer := range d.Alternatives(planned) {
 		if breadth.Add(offer); breadth.Enough() {
 			break
 		}

@@ -121,13 +121,12 @@ func (s *Supply) variantsOf(types []*catalog.InstanceType, required []karpv1.Req
 
 // salesOf returns the offerings that meet the requirements, cheapest first.
 func salesOf(cloud *catalog.Cloud, types []rankedType, required []karpv1.Requirement) []sale {
-	type place struct{ zone, zoneID, capacityType, reservation string }
-	allowed := map[place]bool{}
+	allowed := map[catalog.OfferingKey]bool{}
 	var sales []sale
 	for k, kind := range types {
 		for i := range kind.Offerings {
 			offering := &kind.Offerings[i]
-			at := place{offering.Zone, offering.ZoneID, offering.CapacityType, offering.Reservation.ID}
+			at := offering.Key()
 			ok, known := allowed[at]
 			if !known {
 				ok = requirements.Matches(required, offering.Labels(cloud))
@@ -166,10 +165,7 @@ func (s *Supply) checkOfferingValues(required []karpv1.Requirement, sales []sale
 		if requirement.MinValues == nil || s.bestEffortMinValues {
 			continue
 		}
-		values := map[string]bool{}
-		for _, sale := range sales {
-			values[sale.Labels(s.Snapshot.Cloud)[requirement.Key]] = true
-		}
+		values := lo.CountValuesBy(sales, func(sale sale) string { return sale.Labels(s.Snapshot.Cloud)[requirement.Key] })
 		if len(values) < *requirement.MinValues {
 			return fmt.Sprintf("offers %d of the %d values of %s that its minValues asks for", len(values), *requirement.MinValues, requirement.Key)
 		}

@@ -16,39 +16,36 @@ import (
 )
 
 func (s *Supply) addOffers(pool *NodePool, fixed map[string]string, choices []map[string]string, types []rankedType, sales []sale) {
-	var read []string
-	for key := range s.Snapshot.LabelsInUse {
-		read = append(read, requirements.Normalize(key))
-	}
+	read := lo.MapToSlice(s.Snapshot.LabelsInUse, func(key string, _ bool) string { return requirements.Normalize(key) })
 	slices.Sort(read)
 
-	// Types that agree on every label that pods read share a look.
-	looks, lookOf := map[string]int{}, make([]int, len(types))
+	// Types that agree on every label that pods read share a label set.
+	labelSets, labelSetOf := map[string]int{}, make([]int, len(types))
 	allocatable := make([]resources.Vector, len(types))
 	hardware := make([]catalog.Interfaces, len(types))
-	var look []byte
+	var labelSet []byte
 	for k, kind := range types {
-		look = look[:0]
+		labelSet = labelSet[:0]
 		for _, key := range read {
 			if value, has := kind.Labels[key]; has {
-				look = append(append(look, '='), value...)
+				labelSet = append(append(labelSet, '='), value...)
 			}
-			look = append(look, 0)
+			labelSet = append(labelSet, 0)
 		}
 		if len(kind.Chosen) > 0 {
-			look = fmt.Append(look, kind.Chosen, kind.unusual)
+			labelSet = fmt.Append(labelSet, kind.Chosen, kind.unusual)
 		}
 		if len(pool.Subnets) > 0 {
 			hardware[k] = s.Snapshot.Cloud.Interfaces(kind.Name)
 		}
-		if _, known := looks[string(look)]; !known {
-			looks[string(look)] = len(looks)
+		if _, known := labelSets[string(labelSet)]; !known {
+			labelSets[string(labelSet)] = len(labelSets)
 		}
-		lookOf[k], allocatable[k] = looks[string(look)], s.Snapshot.Allocatable(kind.Name, kind.Allocatable)
+		labelSetOf[k], allocatable[k] = labelSets[string(labelSet)], s.Snapshot.Allocatable(kind.Name, kind.Allocatable)
 	}
 
 	type identity struct {
-		look, choice                    int
+		labelSet, choice                int
 		zone, capacityType, reservation string
 	}
 	templates, choiceIDs := map[identity]*Template{}, map[string]int{}
@@ -61,7 +58,7 @@ func (s *Supply) addOffers(pool *NodePool, fixed map[string]string, choices []ma
 			whole = s.Snapshot.Allocatable(sold.Name, sold.Allocatable)
 		}
 		for choice, chosen := range choices {
-			id := identity{lookOf[sale.kind], choice, sale.Zone, sale.CapacityType, sale.Reservation.ID}
+			id := identity{labelSetOf[sale.kind], choice, sale.Zone, sale.CapacityType, sale.Reservation.ID}
 			template := templates[id]
 			if template == nil {
 				labels := sale.Labels(s.Snapshot.Cloud)
@@ -103,15 +100,18 @@ func (s *Supply) daemonProblem(template *Template, short int) string {
 
 func (s *Supply) addTemplate(pool *NodePool, labels map[string]string) *Template {
 	requirements.AddAliases(labels)
-	model := s.Snapshot.NewNode(newHost, labels, pool.Object.Spec.Template.Spec.Taints)
-	model.Pool = pool.Pool
+	node := s.Snapshot.NewNode(newHost, labels, pool.Object.Spec.Template.Spec.Taints)
+	node.Pool = pool.Pool
 	template := &Template{
-		ID: len(s.Templates), NodePool: pool, Node: model, CapacityType: labels[karpv1.CapacityTypeLabelKey],
-		Daemons: s.Snapshot.DaemonSetsOn(model), overhead: make(resources.Vector, len(s.Snapshot.Schema)), Subnets: pool.Subnets[model.Zone()],
+		ID: len(s.Templates), NodePool: pool, Node: node, CapacityType: labels[karpv1.CapacityTypeLabelKey],
+		Daemons: s.Snapshot.DaemonSetsOn(node), overhead: make(resources.Vector, len(s.Snapshot.Schema)), Subnets: pool.Subnets[node.Zone()],
 	}
 	for _, set := range template.Daemons {
 		template.addressed += set.Class.Addresses()
 		template.overhead.Add(set.Class.Requests)
+		if len(set.Class.Counters) > 0 {
+			template.countedDaemons = append(template.countedDaemons, set)
+		}
 	}
 	s.Templates = append(s.Templates, template)
 	return template

@@ -83,6 +83,8 @@ type Template struct {
 	// Subnets is empty if the zone's free addresses are not known.
 	Subnets model.Subnets
 
+	// countedDaemons holds the Daemons that some rule can see.
+	countedDaemons []*model.Pod
 	// addressed counts the DaemonSets whose pods need an address.
 	addressed int
 	// unusual is set if the pool allows a more preferred value for a choice of the type.
@@ -121,14 +123,7 @@ func New(snap *model.Snapshot, classes []*model.PodClass, options Options) *Supp
 }
 
 func (s *Supply) fill(classes []*model.PodClass) *Supply {
-	var filters []*model.Filter
-	seen := map[*model.Filter]bool{}
-	for _, class := range classes {
-		if !seen[class.Filter] {
-			seen[class.Filter] = true
-			filters = append(filters, class.Filter)
-		}
-	}
+	filters := lo.UniqMap(classes, func(class *model.PodClass, _ int) *model.Filter { return class.Filter })
 	for _, entry := range s.NodePools {
 		if entry.Fault == NoFault {
 			entry.Fault, entry.Problem = s.listOffers(entry, filters)
@@ -218,28 +213,19 @@ func rank(cloud *catalog.Cloud, types []catalog.Variant) []rankedType {
 		ranked[i] = rankedType{kind, isSpecialized(kind.InstanceType), i > 0 && types[i-1].Name == kind.Name, generation}
 	}
 	slices.SortStableFunc(ranked, func(a, b rankedType) int {
-		switch {
-		case a.specialized && !b.specialized:
-			return 1
-		case b.specialized && !a.specialized:
-			return -1
-		case a.generation != b.generation:
-			return b.generation - a.generation
-		default:
-			return cmp.Compare(a.Name, b.Name)
+		if a.specialized != b.specialized {
+			return lo.Ternary(a.specialized, 1, -1)
 		}
+		return cmp.Or(b.generation-a.generation, cmp.Compare(a.Name, b.Name))
 	})
 	return ranked
 }
 
+var accelerators = []corev1.ResourceName{"nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "aws.amazon.com/neuron"}
+
 func isSpecialized(kind *catalog.InstanceType) bool {
-	if strings.Contains(kind.Name, ".metal") {
-		return true
-	}
-	for _, name := range []corev1.ResourceName{"nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "aws.amazon.com/neuron"} {
-		if amount := kind.Capacity[name]; !amount.IsZero() {
-			return true
-		}
-	}
-	return false
+	return strings.Contains(kind.Name, ".metal") || slices.ContainsFunc(accelerators, func(name corev1.ResourceName) bool {
+		amount := kind.Capacity[name]
+		return !amount.IsZero()
+	})
 }

@@ -24,6 +24,5 @@ var Cloud = &catalog.Cloud{
 		Tenancies:                []string{"default", "dedicated"},
 	},
 	Interfaces: cni.InterfacesOf,
-	IsCNI:      cni.IsPlugin,
 	Addresses:  cni.Rule,
 }

@@ -11,13 +11,6 @@ import (
 	"github.com/stowage-sh/stowage/apis/stowage"
 )
 
-// PodReady reports whether a pod has the condition Ready.
-func PodReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // foldedCondition exists only in memory. Its message holds, for each condition that it
 // stands for, a position in routineConditions and a time in seconds.
 const foldedCondition corev1.PodConditionType = stowage.Domain + "/folded"
