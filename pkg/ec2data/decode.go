@@ -27,8 +27,6 @@ var sections = sync.OnceValue(func() map[string]string {
 	return byName
 })
 
-func section(name string) string { return sections()[name] }
-
 func rows(text string) [][]string {
 	var all [][]string
 	for line := range strings.Lines(text) {
@@ -41,7 +39,7 @@ func rows(text string) [][]string {
 
 var types = sync.OnceValue(func() []*Type {
 	var all []*Type
-	for _, f := range rows(section("types")) {
+	for _, f := range rows(sections()["types"]) {
 		t := &Type{
 			Name: f[0], Architecture: f[1], VCPUs: integer(f[2]), MemoryMiB: integer(f[3]),
 			CPUManufacturer: f[4], ClockMHz: integer(f[5]), Hypervisor: f[6],
@@ -61,7 +59,7 @@ var types = sync.OnceValue(func() []*Type {
 })
 
 var branchInterfaces = sync.OnceValue(func() map[string]int {
-	return lo.SliceToMap(rows(section("branch-interfaces")), func(f []string) (string, int) { return f[0], integer(f[1]) })
+	return lo.SliceToMap(rows(sections()["branch-interfaces"]), func(f []string) (string, int) { return f[0], integer(f[1]) })
 })
 
 var regions = sync.OnceValue(func() map[string]func() *Region {

@@ -102,7 +102,7 @@ type Offer struct {
 }
 
 // PricesDate returns the day of the snapshot, as YYYY-MM-DD.
-func PricesDate() string { return strings.TrimSpace(section("date")) }
+func PricesDate() string { return strings.TrimSpace(sections()["date"]) }
 
 // Types returns every instance type, sorted by name.
 func Types() []*Type { return types() }

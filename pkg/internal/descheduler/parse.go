@@ -83,27 +83,19 @@ func (r *reader) warn(format string, args ...any) {
 	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
 }
 
-// document decodes the top level, where an unknown field is a warning.
-func (r *reader) document(text []byte, into any) {
-	strays, err := strict.Decode(text, into, "")
-	r.Err = cmp.Or(r.Err, err)
-	for _, stray := range strays {
-		r.warn("%s", stray)
-	}
-}
-
-// args decodes a plugin's arguments, where an unknown field is a fault: a
-// misspelt filter would widen the evictions.
-func (r *reader) args(text json.RawMessage, into any, path string) {
+// decode makes an unknown field a warning at the top level, where path is empty. In a
+// plugin's arguments it is a fault: a misspelt filter would widen the evictions.
+func (r *reader) decode(text []byte, into any, path string) {
 	if len(text) == 0 {
 		return
 	}
 	strays, err := strict.Decode(text, into, path)
 	r.Err = cmp.Or(r.Err, err)
 	for _, stray := range strays {
-		r.Require(stray.Advice == "", "%s is not an argument of this plugin; %s", stray.Path, stray.Advice)
-		if stray.Advice == "" {
+		if path == "" || stray.Advice == "" {
 			r.warn("%s", stray)
+		} else {
+			r.Require(false, "%s is not an argument of this plugin; %s", stray.Path, stray.Advice)
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 // scope is the pods that a rule applies to. Its zero value is all of them.
@@ -101,10 +103,8 @@ func qos(pod *corev1.Pod) corev1.PodQOSClass {
 	if pod.Spec.Resources != nil {
 		add(pod.Spec.Resources)
 	} else {
-		for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-			for i := range containers {
-				add(&containers[i].Resources)
-			}
+		for container := range kube.Containers(&pod.Spec) {
+			add(&container.Resources)
 		}
 	}
 	switch {

@@ -1,6 +1,7 @@
 package descheduler
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -54,9 +55,7 @@ func (a *lowArgs) apply(r *reader, rule *Rule, path string) {
 	u.Query = strings.TrimSpace(a.Metrics.Prometheus.Query)
 	if u.Source == PrometheusMetrics {
 		r.Require(u.Query != "", "%s.prometheus.query is missing; write one that yields 0 to 1 for each node", at)
-		if u.MaxPerNode == nil {
-			u.MaxPerNode = new(1)
-		}
+		u.MaxPerNode = cmp.Or(u.MaxPerNode, new(1))
 	} else {
 		r.Require(u.Query == "", "%s.prometheus needs source: Prometheus beside it", at)
 	}

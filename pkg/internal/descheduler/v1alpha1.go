@@ -48,7 +48,7 @@ type params struct {
 // v1alpha1 makes each enabled strategy a profile, in the order of their names.
 func (r *reader) v1alpha1(text []byte) *Policy {
 	var written v1alpha1
-	r.document(text, &written)
+	r.decode(text, &written, "")
 	p := r.common(written.common)
 	for _, name := range slices.Sorted(maps.Keys(written.Strategies)) {
 		if !written.Strategies[name].Enabled {

@@ -63,7 +63,7 @@ type pluginSet struct {
 
 func (r *reader) v1alpha2(text []byte) *Policy {
 	var written v1alpha2
-	r.document(text, &written)
+	r.decode(text, &written, "")
 	p := r.common(written.common)
 	p.MaxTotal = count(r, "maxNoOfPodsToEvictTotal", written.MaxTotal)
 	p.GracePeriodSeconds = count(r, "gracePeriodSeconds", written.GracePeriodSeconds)
@@ -115,13 +115,13 @@ func (r *reader) profile(written *profile, path string) []*Rule {
 			r.warn("%s is ignored, because an earlier entry configures %s; merge them, or use two profiles", at, config.Name)
 		case config.Name == defaultEvictor:
 			var args evictorArgs
-			r.args(config.Args, &args, at+".args")
+			r.decode(config.Args, &args, at+".args")
 			evictor, configured[config.Name] = r.evictor(args, at+".args"), nil
 		default:
 			rule := &Rule{Profile: written.Name, Strategy: config.Name}
 			configured[config.Name] = rule
 			if args := newArguments(config.Name); args != nil {
-				r.args(config.Args, args, at+".args")
+				r.decode(config.Args, args, at+".args")
 				args.apply(r, rule, at+".args")
 			}
 			if !slices.Contains(plugins.Deschedule.Enabled, config.Name) && !slices.Contains(plugins.Balance.Enabled, config.Name) {

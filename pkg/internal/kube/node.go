@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -9,18 +10,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 )
 
 // ReadySince returns when a node became Ready, and whether it is.
 func ReadySince(node *corev1.Node) (time.Time, bool) {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.LastTransitionTime.Time, c.Status == corev1.ConditionTrue
-		}
-	}
-	return time.Time{}, false
+	ready, _ := lo.Find(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+	return ready.LastTransitionTime.Time, ready.Status == corev1.ConditionTrue
 }
 
 // Ready reports whether a node is Ready.
@@ -69,6 +67,12 @@ func Registered(node *corev1.Node, claim *karpv1.NodeClaim) bool {
 		claim != nil && Reached(claim, karpv1.ConditionRegistered)
 }
 
+// Object is an object of any kind.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
 // Names returns the names of objects, in their order.
 func Names[T metav1.Object](objects []T) []string {
 	return lo.Map(objects, func(object T, _ int) string { return object.GetName() })
@@ -76,3 +80,8 @@ func Names[T metav1.Object](objects []T) []string {
 
 // PoolName returns the pool of a claim or node, or "" if it has none.
 func PoolName(object metav1.Object) string { return object.GetLabels()[karpv1.NodePoolLabelKey] }
+
+// SortedByName returns the objects in the order of their names.
+func SortedByName[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return cmp.Compare(a.GetName(), b.GetName()) })
+}

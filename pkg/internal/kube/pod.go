@@ -57,10 +57,7 @@ func Stateful(pod *corev1.Pod) bool { return ownedBy(pod, "StatefulSet") }
 
 // Owner returns the UID of a pod's controller, or "".
 func Owner(pod *corev1.Pod) types.UID {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		return owner.UID
-	}
-	return ""
+	return lo.FromPtr(metav1.GetControllerOfNoCopy(pod)).UID
 }
 
 // Static reports whether a pod mirrors one that a kubelet runs from a file.

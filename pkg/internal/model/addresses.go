@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -47,10 +49,7 @@ type Subnets []*Subnet
 
 // Roomiest returns the subnet with the most addresses left, or nil if there is none.
 func (s Subnets) Roomiest() *Subnet {
-	if len(s) == 0 {
-		return nil
-	}
-	return slices.MaxFunc(s, func(a, b *Subnet) int { return a.Left() - b.Left() })
+	return lo.MaxBy(s, func(a, b *Subnet) bool { return a.Left() > b.Left() })
 }
 
 // lease is a node's use of its subnet. Addresses are never given back within a
@@ -144,17 +143,10 @@ func (b *nodeBuilder) joinSubnet(node *Node) {
 	if node.Claim != nil {
 		own := b.subnetsOf[node.Claim.Spec.NodeClassRef.Name][node.Zone()]
 		planned := annotations.Subnets(node.Claim)
-		if at := slices.IndexFunc(own, func(s *Subnet) bool { return slices.Contains(planned, s.ID) }); at >= 0 {
-			subnet = own[at]
-		} else {
-			subnet = own.Roomiest()
-		}
+		subnet = lo.FindOrElse(own, own.Roomiest(), func(s *Subnet) bool { return slices.Contains(planned, s.ID) })
 	}
 	if address, known := addressOf(node.Object); known {
-		subnet = nil
-		if at := slices.IndexFunc(b.subnets, func(s *Subnet) bool { return s.CIDR.Contains(address) }); at >= 0 {
-			subnet = b.subnets[at]
-		}
+		subnet, _ = lo.Find(b.subnets, func(s *Subnet) bool { return s.CIDR.Contains(address) })
 	}
 	if subnet != nil {
 		node.JoinSubnet(subnet, b.Cloud.Interfaces(node.Labels[corev1.LabelInstanceTypeStable]))

@@ -48,10 +48,7 @@ func driverOfVolume(volume *corev1.PersistentVolume) string {
 	if volume.Spec.CSI != nil {
 		return volume.Spec.CSI.Driver
 	}
-	plugin, err := translator.GetInTreePluginNameFromSpec(volume, nil)
-	if err != nil {
-		return ""
-	}
+	plugin, _ := translator.GetInTreePluginNameFromSpec(volume, nil) // Empty for any other volume.
 	return driverOfProvisioner(plugin)
 }
 

@@ -111,16 +111,16 @@ func (b *builder) classify() {
 		}
 		if (i == 0 || pod.PodGroup != b.Pods[i-1].PodGroup) && firsts[pod.PodGroup] == nil {
 			firsts[pod.PodGroup] = pod
-			b.rules.noteSelectedLabels(&pod.Object.Spec)
+			b.rules.noteSelectedLabels(pod.Object)
 		}
 	}
 	b.volumes, b.DaemonSets = newVolumeBuilder(b.cluster, b.filters, mounting), b.daemonPods()
 	for _, set := range b.DaemonSets {
-		b.rules.noteSelectedLabels(&set.Object.Spec)
+		b.rules.noteSelectedLabels(set.Object)
 	}
 	for _, resolved := range b.cluster.Buffers {
 		if resolved.Pod != nil {
-			b.rules.noteSelectedLabels(&resolved.Pod.Spec)
+			b.rules.noteSelectedLabels(resolved.Pod)
 		}
 	}
 	var first *Pod

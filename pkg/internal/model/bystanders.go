@@ -36,24 +36,11 @@ type anchor struct {
 
 // anchorsOf returns anchors of which every pod that the pod's rules count has at least one.
 func anchorsOf(pod *corev1.Pod) (anchors []anchor) {
-	add := func(selector *metav1.LabelSelector, namespaces ...string) {
-		for _, needed := range neededLabels(selector) {
-			for _, namespace := range namespaces {
+	for _, selector := range kube.PodSelectors(pod) {
+		for _, needed := range neededLabels(selector.Labels) {
+			for _, namespace := range selector.Namespaces {
 				anchors = append(anchors, anchor{namespace, needed})
 			}
-		}
-	}
-	for i := range pod.Spec.TopologySpreadConstraints {
-		add(pod.Spec.TopologySpreadConstraints[i].LabelSelector, pod.Namespace)
-	}
-	for _, t := range affinityTerms(pod.Spec.Affinity) {
-		switch {
-		case t.NamespaceSelector != nil:
-			add(t.LabelSelector, "")
-		case len(t.Namespaces) > 0:
-			add(t.LabelSelector, t.Namespaces...)
-		default:
-			add(t.LabelSelector, pod.Namespace)
 		}
 	}
 	return anchors

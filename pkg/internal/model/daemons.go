@@ -63,11 +63,8 @@ func raiseRequests(pod, running *corev1.Pod) {
 		if missing.Sign() <= 0 {
 			continue
 		}
-		if pod.Spec.Overhead == nil {
-			pod.Spec.Overhead = corev1.ResourceList{}
-		}
 		missing.Add(pod.Spec.Overhead[name])
-		pod.Spec.Overhead[name] = missing
+		pod.Spec.Overhead = lo.Assign(pod.Spec.Overhead, corev1.ResourceList{name: missing})
 	}
 }
 

@@ -4,16 +4,15 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 )
 
 // NodeClass is a provider's node class. Only that provider looks further into it.
 type NodeClass interface {
-	metav1.Object
-	runtime.Object
+	kube.Object
 	StatusConditions() []metav1.Condition
 }
 

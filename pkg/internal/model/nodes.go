@@ -45,12 +45,8 @@ func (m machine) leaving(cluster *Cluster) bool {
 }
 
 func (b *nodeBuilder) joinMachines() {
-	claims := map[string]*karpv1.NodeClaim{}
-	for _, claim := range b.cluster.NodeClaims {
-		if claim.Status.ProviderID != "" {
-			claims[claim.Status.ProviderID] = claim
-		}
-	}
+	claims := lo.KeyBy(b.cluster.NodeClaims, func(claim *karpv1.NodeClaim) string { return claim.Status.ProviderID })
+	delete(claims, "")
 	joined := map[*karpv1.NodeClaim]bool{}
 	for _, object := range b.cluster.Nodes {
 		claim := claims[object.Spec.ProviderID]

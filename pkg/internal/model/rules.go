@@ -10,6 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/samber/lo"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -58,12 +61,12 @@ func (b *ruleBuilder) addRules(class *PodClass) {
 	b.addSpreadRules(class, corev1.DoNotSchedule)
 	b.addSpreadRules(class, corev1.ScheduleAnyway)
 
-	var required []affinityTerm
-	for _, source := range affinityTerms(class.example.Spec.Affinity) {
+	var required []kube.AffinityTerm
+	for _, source := range kube.AffinityTerms(class.example.Spec.Affinity) {
 		switch {
-		case source.anti:
+		case source.Anti:
 			b.addAntiAffinity(class, source)
-		case source.soft:
+		case source.Soft:
 			b.addAffinity(class, source)
 		default:
 			required = append(required, source)
@@ -120,20 +123,13 @@ func (b *ruleBuilder) addPortRules(class *PodClass) {
 
 // hostPortsOf returns the ports of its node that a pod holds for as long as it runs.
 func hostPortsOf(spec *corev1.PodSpec) (ports []corev1.ContainerPort) {
-	add := func(container *corev1.Container) {
+	sidecars := lo.Filter(spec.InitContainers, func(container corev1.Container, _ int) bool { return isSidecar(&container) })
+	for _, container := range slices.Concat(sidecars, spec.Containers) {
 		for _, port := range container.Ports {
 			if port.HostPort > 0 {
 				ports = append(ports, port)
 			}
 		}
-	}
-	for i := range spec.InitContainers {
-		if isSidecar(&spec.InitContainers[i]) {
-			add(&spec.InitContainers[i])
-		}
-	}
-	for i := range spec.Containers {
-		add(&spec.Containers[i])
 	}
 	return ports
 }
@@ -204,40 +200,9 @@ func (b *ruleBuilder) scope(keys []*Key, predicates []*Predicate) *Scope {
 	})
 }
 
-// affinityTerm is a pod affinity or anti-affinity term, required or preferred.
-type affinityTerm struct {
-	*corev1.PodAffinityTerm
-	anti, soft bool
-}
-
-func affinityTerms(affinity *corev1.Affinity) []affinityTerm {
-	if affinity == nil {
-		return nil
-	}
-	var terms []affinityTerm
-	add := func(anti bool, required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
-		for i := range required {
-			terms = append(terms, affinityTerm{&required[i], anti, false})
-		}
-		heaviestFirst := slices.SortedStableFunc(slices.Values(preferred), func(x, y corev1.WeightedPodAffinityTerm) int {
-			return cmp.Compare(y.Weight, x.Weight)
-		})
-		for i := range heaviestFirst {
-			terms = append(terms, affinityTerm{&heaviestFirst[i].PodAffinityTerm, anti, true})
-		}
-	}
-	if a := affinity.PodAffinity; a != nil {
-		add(false, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
-	}
-	if a := affinity.PodAntiAffinity; a != nil {
-		add(true, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
-	}
-	return terms
-}
-
 // addAffinity adds terms that are judged together: a pod counts for each of
 // them only if it matches them all.
-func (b *ruleBuilder) addAffinity(class *PodClass, sources ...affinityTerm) {
+func (b *ruleBuilder) addAffinity(class *PodClass, sources ...kube.AffinityTerm) {
 	terms := make([]*term, len(sources))
 	for i, source := range sources {
 		terms[i] = b.affinityTerm(class.example, source.PodAffinityTerm)
@@ -247,24 +212,24 @@ func (b *ruleBuilder) addAffinity(class *PodClass, sources ...affinityTerm) {
 		counters[i] = b.counter("", b.key(source.TopologyKey), nil, terms...)
 		class.Rules = append(class.Rules, Rule{
 			Kind: Attract, Counter: counters[i], Siblings: counters,
-			Cause: plan.CausePodAffinity, Subject: terms[i].pods.text, Soft: source.soft,
+			Cause: plan.CausePodAffinity, Subject: terms[i].pods.text, Soft: source.Soft,
 		})
 	}
 }
 
 // addAntiAffinity adds the term, and has the pods that it selects avoid its owners.
-func (b *ruleBuilder) addAntiAffinity(class *PodClass, source affinityTerm) {
+func (b *ruleBuilder) addAntiAffinity(class *PodClass, source kube.AffinityTerm) {
 	selected := b.affinityTerm(class.example, source.PodAffinityTerm)
 	key := b.key(source.TopologyKey)
 	rule := Rule{
 		Kind: Repel, Counter: b.counter("", key, nil, selected),
-		Cause: plan.CausePodAntiAffinity, Subject: selected.pods.text, Soft: source.soft,
+		Cause: plan.CausePodAntiAffinity, Subject: selected.pods.text, Soft: source.Soft,
 	}
 	class.Rules = append(class.Rules, rule)
 
 	mirror := rule
 	mirror.Mirror = true
-	mirror.Counter = b.counter(fmt.Sprint("owners ", rule.Counter.ID, source.soft), key, nil)
+	mirror.Counter = b.counter(fmt.Sprint("owners ", rule.Counter.ID, source.Soft), key, nil)
 	class.join(mirror.Counter)
 	if !slices.ContainsFunc(rule.Counter.mirrors, func(known Rule) bool { return known.Counter == mirror.Counter }) {
 		rule.Counter.mirrors = append(rule.Counter.mirrors, mirror)

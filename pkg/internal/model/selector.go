@@ -3,10 +3,13 @@ package model
 import (
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 // selector is a parsed label selector.
@@ -94,28 +97,18 @@ func (b *ruleBuilder) selects(t *term, pod *corev1.Pod) bool {
 	return t.moreNamespaces.Matches(namespace)
 }
 
-// noteSelectedLabels records the pod labels that spec's rules read.
-func (b *ruleBuilder) noteSelectedLabels(spec *corev1.PodSpec) {
-	note := func(source *metav1.LabelSelector, ownKeys ...[]string) {
-		if source == nil {
-			return
+// noteSelectedLabels records the labels of other pods that a pod's rules read.
+func (b *ruleBuilder) noteSelectedLabels(pod *corev1.Pod) {
+	for _, source := range kube.PodSelectors(pod) {
+		if source.Labels == nil {
+			continue
 		}
-		for key := range source.MatchLabels {
+		for _, key := range append(lo.Keys(source.Labels.MatchLabels), source.OwnKeys...) {
 			b.selectedLabels[key] = true
 		}
-		for _, expression := range source.MatchExpressions {
+		for _, expression := range source.Labels.MatchExpressions {
 			b.selectedLabels[expression.Key] = true
 		}
-		for _, key := range slices.Concat(ownKeys...) {
-			b.selectedLabels[key] = true
-		}
-	}
-	for i := range spec.TopologySpreadConstraints {
-		constraint := &spec.TopologySpreadConstraints[i]
-		note(constraint.LabelSelector, constraint.MatchLabelKeys)
-	}
-	for _, t := range affinityTerms(spec.Affinity) {
-		note(t.LabelSelector, t.MatchLabelKeys, t.MismatchLabelKeys)
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 // volumeBuilder works out what pods' volumes ask of nodes, and how many volumes a node can
@@ -33,6 +35,7 @@ type volumeBuilder struct {
 
 // newVolumeBuilder needs the pods that mount something.
 func newVolumeBuilder(cluster *Cluster, filters *filterBuilder, pods []*corev1.Pod) *volumeBuilder {
+	unbound := lo.Filter(cluster.PVs, func(v *corev1.PersistentVolume, _ int) bool { return v.Status.Phase != corev1.VolumeBound })
 	b := &volumeBuilder{
 		filterBuilder: filters,
 		cluster:       cluster,
@@ -41,17 +44,8 @@ func newVolumeBuilder(cluster *Cluster, filters *filterBuilder, pods []*corev1.P
 		classes:       lo.KeyBy(cluster.StorageClasses, (*storagev1.StorageClass).GetName),
 		csiNodes:      lo.KeyBy(cluster.CSINodes, (*storagev1.CSINode).GetName),
 		attachments:   lo.GroupBy(cluster.VolumeAttachments, func(a *storagev1.VolumeAttachment) string { return a.Spec.NodeName }),
-		unbound:       map[string][]*corev1.PersistentVolume{},
+		unbound:       lo.GroupBy(kube.SortedByName(unbound), volumehelper.GetPersistentVolumeClass),
 		users:         map[string]int{},
-	}
-	for _, volume := range cluster.PVs {
-		if volume.Status.Phase != corev1.VolumeBound {
-			class := volumehelper.GetPersistentVolumeClass(volume)
-			b.unbound[class] = append(b.unbound[class], volume)
-		}
-	}
-	for _, volumes := range b.unbound {
-		slices.SortFunc(volumes, func(x, y *corev1.PersistentVolume) int { return strings.Compare(x.Name, y.Name) })
 	}
 	for _, pod := range pods {
 		for _, claim := range claimsOf(pod) {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
 	"github.com/stowage-sh/stowage/pkg/internal/model/buffer"
 )
 
@@ -54,7 +55,7 @@ func (s *State) resolveBuffers(ctx context.Context) []buffer.Buffer {
 			key := sourceKey{object.Namespace, ref}
 			last, known := earlier[key]
 			if !known || last.object == nil || s.clock.Since(last.at) >= bufferMaxAge {
-				read := ref.New()
+				read := kinds.Named(ref.Kind).New()
 				switch err := s.live.Get(ctx, client.ObjectKey{Namespace: key.namespace, Name: ref.Name}, read); {
 				case err == nil:
 					last = source{read, s.clock.Now()}

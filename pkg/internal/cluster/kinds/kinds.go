@@ -18,12 +18,12 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	autoscalingv1beta1 "github.com/stowage-sh/stowage/apis/autoscaling/v1beta1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
@@ -43,12 +43,6 @@ const (
 	Mirrored
 )
 
-// Object is an object of any kind.
-type Object interface {
-	metav1.Object
-	runtime.Object
-}
-
 // Kind is a row of the table.
 type Kind struct {
 	// GroupVersionKind has the version of the Go type.
@@ -57,7 +51,7 @@ type Kind struct {
 	Versions []string
 	Resource string
 	Traits   Trait
-	New      func() Object
+	New      func() kube.Object
 	// Add appends objects to the kind's field of a cluster. It is nil for a kind that
 	// has no field, and only shapes other objects.
 	Add func(cluster *model.Cluster, objects ...any)
@@ -105,16 +99,21 @@ var All = []Kind{
 	Of[batchv1.Job](batchv1.SchemeGroupVersion, "jobs", Namespaced|Unlisted),
 }
 
+// Named returns the row of a kind that is in All.
+func Named(name string) Kind {
+	return All[slices.IndexFunc(All, func(kind Kind) bool { return kind.Kind == name })]
+}
+
 type pointer[T any] interface {
 	*T
-	Object
+	kube.Object
 }
 
 // Of returns the row of a kind that has no field in model.Cluster, and is named as its Go type is.
 func Of[T any, P pointer[T]](version schema.GroupVersion, resource string, traits Trait, older ...string) Kind {
 	return Kind{
 		GroupVersionKind: version.WithKind(reflect.TypeFor[T]().Name()), Versions: append([]string{version.Version}, older...),
-		Resource: resource, Traits: traits, New: func() Object { return P(new(T)) },
+		Resource: resource, Traits: traits, New: func() kube.Object { return P(new(T)) },
 	}
 }
 

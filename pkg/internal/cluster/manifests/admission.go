@@ -1,11 +1,7 @@
 package manifests
 
 import (
-	"cmp"
 	"fmt"
-	"iter"
-	"maps"
-	"slices"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +9,8 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 // admission does to a pod what the API server does on creating it, as far as
@@ -29,7 +27,7 @@ func (b *builder) newAdmission() *admission {
 	a := &admission{
 		priorities:  map[string]int32{"": 0, "system-cluster-critical": clusterCritical, "system-node-critical": nodeCritical},
 		runtimes:    lo.KeyBy(ofType[*nodev1.RuntimeClass](b.others), (*nodev1.RuntimeClass).GetName),
-		limitRanges: lo.GroupBy(sortedByName(ofType[*corev1.LimitRange](b.others)), (*corev1.LimitRange).GetNamespace),
+		limitRanges: lo.GroupBy(kube.SortedByName(ofType[*corev1.LimitRange](b.others)), (*corev1.LimitRange).GetNamespace),
 	}
 	var defaults []int32
 	for _, class := range ofType[*schedulingv1.PriorityClass](b.others) {
@@ -51,7 +49,7 @@ func (b *builder) admitPods() {
 			b.admit(pod, &pod.Spec)
 			pod.UID = derivedUID("Pod", pod)
 		} else {
-			defaultPodSpec(&pod.Spec)
+			kube.DefaultPodSpec(&pod.Spec)
 			b.setPriority(pod, &pod.Spec)
 		}
 		defaultPodStatus(pod)
@@ -68,11 +66,11 @@ func derivedUID(kind string, object metav1.Object) types.UID {
 
 // admit completes the spec of a pod that owner is, or makes.
 func (b *builder) admit(owner metav1.Object, spec *corev1.PodSpec) {
-	defaultPodSpec(spec)
+	kube.DefaultPodSpec(spec)
 	for _, limitRange := range b.admission.limitRanges[owner.GetNamespace()] {
 		applyLimitRange(spec, limitRange)
 	}
-	defaultPodLevelRequests(spec)
+	kube.DefaultPodLevelRequests(spec)
 	b.setPriority(owner, spec)
 	if name := lo.FromPtr(spec.RuntimeClassName); name != "" {
 		if class := b.admission.runtimes[name]; class != nil {
@@ -94,76 +92,28 @@ func (b *builder) setPriority(owner metav1.Object, spec *corev1.PodSpec) {
 	spec.Priority = &priority
 }
 
-// containers yields the init containers and the ordinary ones.
-func containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
-	return func(yield func(*corev1.Container) bool) {
-		for _, list := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-			for i := range list {
-				if !yield(&list[i]) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func defaultPodSpec(spec *corev1.PodSpec) {
-	spec.SchedulerName = cmp.Or(spec.SchedulerName, corev1.DefaultSchedulerName)
-	for container := range containers(spec) {
-		fillMissing(&container.Resources.Requests, container.Resources.Limits)
-		for i := range container.Ports {
-			port := &container.Ports[i]
-			port.Protocol = cmp.Or(port.Protocol, corev1.ProtocolTCP)
-			if spec.HostNetwork {
-				port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
-			}
-		}
-	}
-}
-
-// defaultPodLevelRequests lets a pod-level limit stand for a missing request,
-// unless the containers ask for that resource: then their sum does.
-func defaultPodLevelRequests(spec *corev1.PodSpec) {
-	if spec.Resources == nil {
-		return
-	}
-	limits := maps.Clone(spec.Resources.Limits)
-	for container := range containers(spec) {
-		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
-			if _, asked := container.Resources.Requests[name]; asked {
-				delete(limits, name)
-			}
-		}
-	}
-	fillMissing(&spec.Resources.Requests, limits)
-}
-
 func applyLimitRange(spec *corev1.PodSpec, limitRange *corev1.LimitRange) {
 	for _, item := range limitRange.Spec.Limits {
 		if item.Type != corev1.LimitTypeContainer {
 			continue
 		}
-		for container := range containers(spec) {
+		for container := range kube.Containers(spec) {
 			// The order is that in which the API server defaults the LimitRange itself.
-			fillMissing(&container.Resources.Limits, item.Default, item.Max)
-			fillMissing(&container.Resources.Requests, item.DefaultRequest, item.Default, item.Max, item.Min)
+			kube.FillMissing(&container.Resources.Limits, item.Default, item.Max)
+			kube.FillMissing(&container.Resources.Requests, item.DefaultRequest, item.Default, item.Max, item.Min)
 		}
 	}
 }
 
 func applyRuntimeClass(spec *corev1.PodSpec, class *nodev1.RuntimeClass) {
 	if class.Overhead != nil {
-		fillMissing(&spec.Overhead, class.Overhead.PodFixed)
+		kube.FillMissing(&spec.Overhead, class.Overhead.PodFixed)
 	}
 	if class.Scheduling == nil {
 		return
 	}
-	fillMissing(&spec.NodeSelector, class.Scheduling.NodeSelector)
-	for _, toleration := range class.Scheduling.Tolerations {
-		if !slices.Contains(spec.Tolerations, toleration) {
-			spec.Tolerations = append(spec.Tolerations, toleration)
-		}
-	}
+	kube.FillMissing(&spec.NodeSelector, class.Scheduling.NodeSelector)
+	spec.Tolerations = lo.Union(spec.Tolerations, class.Scheduling.Tolerations)
 }
 
 // defaultPodStatus takes a bound pod as running and ready unless it says otherwise.
@@ -174,22 +124,4 @@ func defaultPodStatus(pod *corev1.Pod) {
 	if pod.Status.Phase == corev1.PodRunning && len(pod.Status.Conditions) == 0 {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	}
-}
-
-// fillMissing adds to a map the keys that it lacks, from the first source that has them.
-func fillMissing[M ~map[K]V, K comparable, V any](target *M, sources ...M) {
-	for _, source := range sources {
-		for key, value := range source {
-			if *target == nil {
-				*target = M{}
-			}
-			if _, present := (*target)[key]; !present {
-				(*target)[key] = value
-			}
-		}
-	}
-}
-
-func sortedByName[T metav1.Object](objects []T) []T {
-	return slices.SortedFunc(slices.Values(objects), func(a, b T) int { return cmp.Compare(a.GetName(), b.GetName()) })
 }

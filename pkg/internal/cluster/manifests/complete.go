@@ -3,6 +3,7 @@ package manifests
 import (
 	"cmp"
 	"maps"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -38,15 +39,11 @@ func (b *builder) completeStorage() {
 
 // defaultStorageClass returns the newest class that is marked as the default, or nil.
 func defaultStorageClass(classes []*storagev1.StorageClass) *storagev1.StorageClass {
-	var newest *storagev1.StorageClass
-	for _, class := range sortedByName(classes) {
-		marked := class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
+	marked := lo.Filter(kube.SortedByName(classes), func(class *storagev1.StorageClass, _ int) bool {
+		return class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
 			class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
-		if marked && (newest == nil || class.CreationTimestamp.After(newest.CreationTimestamp.Time)) {
-			newest = class
-		}
-	}
-	return newest
+	})
+	return lo.LatestBy(marked, func(class *storagev1.StorageClass) time.Time { return class.CreationTimestamp.Time })
 }
 
 // completeNamespaces adds the namespaces that pods imply, and labels each with

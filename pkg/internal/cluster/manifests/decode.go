@@ -19,6 +19,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
@@ -32,7 +33,7 @@ type entry struct {
 	upgraded Upgraded
 	// kind and object are nil for a policy.
 	kind   *kinds.Kind
-	object kinds.Object
+	object kube.Object
 	// snapshot is set for the header of one, which follows its items.
 	snapshot *SnapshotHeader
 	// label names the object in messages, as far as it could be read.

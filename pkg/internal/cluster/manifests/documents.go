@@ -50,7 +50,7 @@ func splitDocuments(f file) []document {
 	for line := range bytes.Lines(f.text) {
 		number++
 		content := line
-		if isMarker(line) {
+		if startsWithWord(line, "---") || startsWithWord(line, "...") {
 			finish(offset)
 			content = line[len("---"):]
 		}
@@ -61,10 +61,6 @@ func splitDocuments(f file) []document {
 	}
 	finish(offset)
 	return documents
-}
-
-func isMarker(line []byte) bool {
-	return startsWithWord(line, "---") || startsWithWord(line, "...")
 }
 
 func startsWithWord(line []byte, word string) bool {

@@ -72,38 +72,20 @@ func (b *builder) modelPod(w *workload) corev1.Pod {
 	replaced := lo.KeyBy(w.claimTemplates, func(claim corev1.PersistentVolumeClaim) string { return claim.Name })
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return lo.HasKey(replaced, v.Name) })
 	if w.kind == "Job" {
-		fillMissing(&pod.Labels, map[string]string{batchv1.JobNameLabel: w.GetName(), "job-name": w.GetName()})
+		kube.FillMissing(&pod.Labels, map[string]string{batchv1.JobNameLabel: w.GetName(), "job-name": w.GetName()})
 	}
 	// A revision label is set only where a rule reads it, because it makes the pods
 	// of otherwise equal workloads differ.
-	for _, key := range labelKeysRead(&pod.Spec) {
-		if slices.Contains(w.revisionLabels, key) {
+	for _, selector := range kube.PodSelectors(&pod) {
+		for _, key := range lo.Intersect(w.revisionLabels, selector.OwnKeys) {
 			hash := fnv.New64a()
 			_, _ = hash.Write([]byte(derivedUID(w.kind, w))) // A hash never fails to write.
-			fillMissing(&pod.Labels, map[string]string{key: strconv.FormatUint(hash.Sum64(), 36)})
+			kube.FillMissing(&pod.Labels, map[string]string{key: strconv.FormatUint(hash.Sum64(), 36)})
 		}
 	}
 	b.admit(w.Object, &pod.Spec)
 	defaultPodStatus(&pod)
 	return pod
-}
-
-// labelKeysRead returns the matchLabelKeys and mismatchLabelKeys of a pod's rules.
-func labelKeysRead(spec *corev1.PodSpec) []string {
-	var keys []string
-	for _, spread := range spec.TopologySpreadConstraints {
-		keys = append(keys, spread.MatchLabelKeys...)
-	}
-	affinity := lo.FromPtr(spec.Affinity)
-	for _, terms := range []corev1.PodAffinity{lo.FromPtr(affinity.PodAffinity), corev1.PodAffinity(lo.FromPtr(affinity.PodAntiAffinity))} {
-		for _, term := range terms.RequiredDuringSchedulingIgnoredDuringExecution {
-			keys = append(append(keys, term.MatchLabelKeys...), term.MismatchLabelKeys...)
-		}
-		for _, term := range terms.PreferredDuringSchedulingIgnoredDuringExecution {
-			keys = append(append(keys, term.PodAffinityTerm.MatchLabelKeys...), term.PodAffinityTerm.MismatchLabelKeys...)
-		}
-	}
-	return keys
 }
 
 // freePodName puts the workload's kind into a name that another pod has taken, as

@@ -44,7 +44,7 @@ func readFiles(paths []string, stdin io.Reader, limit int64) ([]file, error) {
 		default:
 			err = r.read("standard input", stdin, 0)
 		}
-		if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, fmt.Errorf("cannot read %s: %w", pathErr.Path, pathErr.Err)
 		} else if err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
@@ -29,7 +30,7 @@ func (b *builder) completePools() []model.NodeClass {
 		claim.Spec.ExpireAfter = cmp.Or(claim.Spec.ExpireAfter, defaultExpireAfter)
 	}
 	classes, used := lo.KeyBy(ofType[model.NodeClass](b.others), model.NodeClass.GetName), map[string]model.NodeClass{}
-	for _, pool := range sortedByName(b.cluster.NodePools) {
+	for _, pool := range kube.SortedByName(b.cluster.NodePools) {
 		defaultPool(pool)
 		name := pool.Spec.Template.Spec.NodeClassRef.Name
 		if classes[name] == nil {
@@ -46,7 +47,7 @@ func (b *builder) completePools() []model.NodeClass {
 		}
 		used[name] = classes[name]
 	}
-	return sortedByName(lo.Values(used))
+	return kube.SortedByName(lo.Values(used))
 }
 
 // whyUnusable returns a phrase that completes `NodePool "x" ...`, or "" for a pool

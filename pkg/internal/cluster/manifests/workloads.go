@@ -75,12 +75,10 @@ func activePods(job *batchv1.Job) int32 {
 
 func (w *workload) key() objectKey { return objectKey{w.kind, w.GetNamespace(), w.GetName()} }
 
-// controllerKey names an object's controller, and is zero if it has none.
+// controllerKey names an object's controller, and has no kind if it has none.
 func controllerKey(object metav1.Object) objectKey {
-	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-		return objectKey{owner.Kind, object.GetNamespace(), owner.Name}
-	}
-	return objectKey{}
+	owner := lo.FromPtr(metav1.GetControllerOfNoCopy(object))
+	return objectKey{owner.Kind, object.GetNamespace(), owner.Name}
 }
 
 // workloadsWithoutPods returns the workloads that are to be expanded, in an order

@@ -21,6 +21,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/poolbackoff"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	pt "github.com/stowage-sh/stowage/pkg/internal/planner/plantest"
 	"github.com/stowage-sh/stowage/pkg/plan"
 	"github.com/stowage-sh/stowage/pkg/simulator"
@@ -148,7 +149,7 @@ func generate(seed uint64, names ...string) []any {
 func asManifests(objects []any) string {
 	for _, object := range objects {
 		kind, _ := lo.Find(kinds.All, func(kind kinds.Kind) bool { return reflect.TypeOf(kind.New()) == reflect.TypeOf(object) })
-		object.(kinds.Object).GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+		object.(kube.Object).GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
 	}
 	return string(lo.Must(json.Marshal(objects))) + `{"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "default"}}`
 }

@@ -183,7 +183,7 @@ func (s *server) readBufferSources(ctx context.Context) error {
 			continue
 		}
 		read[key] = true
-		kind, _ := lo.Find(kinds.All, func(kind kinds.Kind) bool { return kind.Kind == ref.Kind })
+		kind := kinds.Named(ref.Kind)
 		source := manifests.Object{TypeMeta: kind.TypeMeta(kind.Version)}
 		err = fetch(ctx, s.get(source.TypeMeta).Namespace(object.Namespace).Resource(kind.Resource).Name(ref.Name), (*json.RawMessage)(&source.Text))
 		if err == nil {
@@ -202,7 +202,7 @@ func (s *server) readPolicy(ctx context.Context, key string) error {
 		namespace, name = s.namespace, key
 	}
 	var configMap corev1.ConfigMap
-	if err := fetch(ctx, s.client.Get().AbsPath("api", "v1").Namespace(namespace).Resource("configmaps").Name(name), &configMap); err != nil {
+	if err := fetch(ctx, s.get(metav1.TypeMeta{APIVersion: "v1"}).Namespace(namespace).Resource("configmaps").Name(name), &configMap); err != nil {
 		return err
 	}
 	text := []byte(configMap.Data[descheduler.ConfigMapKey])

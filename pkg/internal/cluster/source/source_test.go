@@ -14,8 +14,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/offline"
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/kinds"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
@@ -106,10 +106,10 @@ var _ = It("saves every kind of the table in each of its versions, and reads it 
 				continue
 			}
 			cluster := reflect.ValueOf(load(ctx, from(saved)).Cluster).Elem()
-			var found []kinds.Object
+			var found []kube.Object
 			for field := range reflect.TypeFor[model.Cluster]().Fields() {
 				if objects := cluster.FieldByIndex(field.Index); field.Type == reflect.SliceOf(reflect.TypeOf(kind.New())) && objects.Len() > 0 {
-					found = append(found, objects.Index(0).Interface().(kinds.Object))
+					found = append(found, objects.Index(0).Interface().(kube.Object))
 				}
 			}
 			Expect(found).To(ConsistOf(HaveField("GetName()", "it")), "%s %s", kind.Kind, version)

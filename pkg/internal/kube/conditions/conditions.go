@@ -2,6 +2,7 @@
 package conditions
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 	"time"
@@ -82,9 +83,7 @@ func (e Editor) Summarize(dependencies ...string) {
 }
 
 func (e Editor) set(kind string, status metav1.ConditionStatus, reason, message string) {
-	if reason = notInReason.ReplaceAllString(reason, ""); reason == "" {
-		reason = kind
-	}
+	reason = cmp.Or(notInReason.ReplaceAllString(reason, ""), kind)
 	if len(message) > maxMessageBytes {
 		message = strings.ToValidUTF8(message[:maxMessageBytes], "")
 	}

@@ -3,11 +3,14 @@
 package requirements
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/samber/lo"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 )
@@ -24,20 +27,12 @@ var aliases = map[string]string{
 }
 
 // Normalize returns the current key for an alias, and any other key unchanged.
-func Normalize(key string) string {
-	if current, ok := aliases[key]; ok {
-		return current
-	}
-	return key
-}
+func Normalize(key string) string { return cmp.Or(aliases[key], key) }
 
 // AddAliases adds to labels the aliases that a running node would have.
 func AddAliases(labels map[string]string) {
 	for alias, current := range aliases {
-		if _, set := labels[alias]; set {
-			continue
-		}
-		if value, ok := labels[current]; ok {
+		if value, ok := labels[current]; ok && !lo.HasKey(labels, alias) {
 			labels[alias] = value
 		}
 	}
@@ -71,12 +66,9 @@ func Allows(requirement karpv1.Requirement, value string, present bool) bool {
 }
 
 func compares(value string, operator corev1.NodeSelectorOperator, bound string) bool {
-	left, err := strconv.ParseInt(value, 10, 64)
-	if err != nil {
-		return false
-	}
-	right, err := strconv.ParseInt(bound, 10, 64)
-	if err != nil {
+	left, leftErr := strconv.ParseInt(value, 10, 64)
+	right, rightErr := strconv.ParseInt(bound, 10, 64)
+	if leftErr != nil || rightErr != nil {
 		return false
 	}
 	switch operator {

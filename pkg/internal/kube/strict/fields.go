@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -133,19 +134,17 @@ func memberType(t reflect.Type, name string) reflect.Type {
 
 // jsonFields returns the fields of a struct by their JSON names.
 func jsonFields(t reflect.Type) map[string]reflect.Type {
-	fields := map[string]reflect.Type{}
 	if t.Kind() != reflect.Struct {
-		return fields
+		return nil
 	}
-	own := map[string]reflect.Type{}
+	fields := map[string]reflect.Type{}
 	for field := range t.Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-			own[name] = field.Type
+			fields[name] = field.Type
 		} else if field.Anonymous {
-			maps.Copy(fields, jsonFields(field.Type))
+			fields = lo.Assign(jsonFields(field.Type), fields)
 		}
 	}
-	maps.Copy(fields, own)
 	return fields
 }
 

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	resourcehelper "k8s.io/component-helpers/resource"
 
@@ -59,7 +59,7 @@ func RefOf(buffer *autoscalingv1beta1.CapacityBuffer) (Ref, error) {
 		return ref, errors.New("spec: replicas and percentage cannot be negative; give 0 or more")
 	case scalable == nil:
 		ref = Ref{PodTemplateKind, spec.PodTemplateRef.Name}
-	case cmp.Or(scalable.APIGroup, appsv1.GroupName) != appsv1.GroupName || scalable.Kind == PodTemplateKind || (Ref{Kind: scalable.Kind}).New() == nil:
+	case cmp.Or(scalable.APIGroup, appsv1.GroupName) != appsv1.GroupName || !slices.Contains([]string{"Deployment", "StatefulSet", "ReplicaSet"}, scalable.Kind):
 		return ref, fmt.Errorf("spec.scalableRef: %.40q of %.40q is not supported; name a Deployment, StatefulSet or ReplicaSet of apps", scalable.Kind, scalable.APIGroup)
 	default:
 		ref = Ref{scalable.Kind, scalable.Name}
@@ -72,27 +72,6 @@ func RefOf(buffer *autoscalingv1beta1.CapacityBuffer) (Ref, error) {
 
 func (r Ref) field() string {
 	return lo.Ternary(r.Kind == PodTemplateKind, "spec.podTemplateRef", "spec.scalableRef")
-}
-
-// Source is a PodTemplate, Deployment, StatefulSet or ReplicaSet.
-type Source interface {
-	metav1.Object
-	runtime.Object
-}
-
-// New returns an empty object of the kind, or nil for a kind that is no Source.
-func (r Ref) New() Source {
-	switch r.Kind {
-	case PodTemplateKind:
-		return &corev1.PodTemplate{}
-	case "Deployment":
-		return &appsv1.Deployment{}
-	case "StatefulSet":
-		return &appsv1.StatefulSet{}
-	case "ReplicaSet":
-		return &appsv1.ReplicaSet{}
-	}
-	return nil
 }
 
 // Resolve reads a buffer together with the object that it refers to. find returns nil

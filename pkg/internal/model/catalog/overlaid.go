@@ -1,6 +1,9 @@
 package catalog
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Overlaid is what NodeOverlays have made of an offering.
 type Overlaid struct {
@@ -13,20 +16,10 @@ type Overlaid struct {
 }
 
 // PriceOverlay names the overlay that set the price, or returns "".
-func (o *Offering) PriceOverlay() string {
-	if o.Overlaid == nil {
-		return ""
-	}
-	return o.Overlaid.PriceBy
-}
+func (o *Offering) PriceOverlay() string { return lo.FromPtr(o.Overlaid).PriceBy }
 
 // CapacityOverlays names the overlays that give a node of the offering resources.
-func (o *Offering) CapacityOverlays() []string {
-	if o.Overlaid == nil {
-		return nil
-	}
-	return o.Overlaid.CapacityBy
-}
+func (o *Offering) CapacityOverlays() []string { return lo.FromPtr(o.Overlaid).CapacityBy }
 
 // WithOverlays returns the type with the resources that a node of one of its offerings has.
 // That is t itself unless an overlay gave some.

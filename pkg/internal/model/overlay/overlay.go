@@ -12,6 +12,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	karpv1alpha1 "github.com/stowage-sh/stowage/apis/karpenter/v1alpha1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
@@ -124,7 +125,7 @@ func overlaps(cloud *catalog.Cloud, rules []*rule, pools []*karpv1.NodePool, typ
 	}
 	rules = lo.Filter(rules, func(r *rule, _ int) bool { return contesting[r] })
 	found, seen := map[pair]string{}, map[string]bool{}
-	for _, pool := range slices.SortedFunc(slices.Values(pools), func(a, b *karpv1.NodePool) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, pool := range kube.SortedByName(pools) {
 		m := poolMatcher(cloud, pool, rules)
 		if seen[m.id] {
 			continue

@@ -44,7 +44,9 @@ func NodePool(cloud *catalog.Cloud, pool *karpv1.NodePool) error {
 	found.taints("spec.template.spec.taints", template.Spec.Taints, seen)
 	found.taints("spec.template.spec.startupTaints", template.Spec.StartupTaints, seen)
 	for i, requirement := range template.Spec.Requirements {
-		found.requirement(fmt.Sprintf("spec.template.spec.requirements[%d]", i), requirement)
+		field := fmt.Sprintf("spec.template.spec.requirements[%d]", i)
+		found.labelKey(field+".key", requirement.Key)
+		found.operands(field, requirement)
 	}
 	return found.err()
 }
@@ -113,11 +115,6 @@ func (p *problems) taints(list string, taints []corev1.Taint, seen map[corev1.Ta
 			seen[identity] = field
 		}
 	}
-}
-
-func (p *problems) requirement(field string, r karpv1.Requirement) {
-	p.labelKey(field+".key", r.Key)
-	p.operands(field, r)
 }
 
 func (p *problems) operands(field string, r karpv1.Requirement) {

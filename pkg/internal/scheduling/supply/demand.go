@@ -4,6 +4,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
@@ -61,12 +63,9 @@ func (d *Demand) KeepZone(snap *model.Snapshot) {
 	d.bound = append(d.bound, snap.Keys[model.ZoneKey])
 }
 
-// Substitutes reports whether the demand's rules hold on other as they do on planned.
-func (d *Demand) Substitutes(planned, other *Template) bool {
-	if planned == other {
-		return true
-	}
-	return d.Alike(planned, other) && !slices.ContainsFunc(d.filters, func(filter *model.Filter) bool { return !filter.Accepts(other.Node) })
+// substitutes reports whether the demand's rules hold on other as they do on planned.
+func (d *Demand) substitutes(planned, other *Template) bool {
+	return planned == other || d.Alike(planned, other) && lo.EveryBy(d.filters, func(filter *model.Filter) bool { return filter.Accepts(other.Node) })
 }
 
 // KeepsPreferences reports whether every pod likes other at least as much as planned.
@@ -99,7 +98,7 @@ func (d *Demand) Alternatives(planned *Template) iter.Seq[*Offer] {
 			}
 			substitutes, known := verdicts[offer.Template]
 			if !known {
-				substitutes = d.Substitutes(planned, offer.Template)
+				substitutes = d.substitutes(planned, offer.Template)
 				verdicts[offer.Template] = substitutes
 			}
 			if substitutes && !yield(offer) {

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
+
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -47,12 +49,10 @@ type Cut struct {
 func Narrowing(pool *model.Pool) (all Count, cuts []Cut) {
 	r := rulesOf(pool)
 	// Each value of a choice is listed, as if a pod cared, so that each is known.
-	var variants []catalog.Variant
-	for _, kind := range pool.Types {
-		variants = append(variants, kind.Variants(func(key string) bool {
-			return slices.ContainsFunc(r.ofType, func(own karpv1.Requirement) bool { return own.Key == key })
-		})...)
-	}
+	required := lo.KeyBy(r.ofType, func(own karpv1.Requirement) string { return own.Key })
+	variants := lo.FlatMap(pool.Types, func(kind *catalog.InstanceType, _ int) []catalog.Variant {
+		return kind.Variants(func(key string) bool { return lo.HasKey(required, key) })
+	})
 	types := rank(pool.Cloud, variants)
 	every := salesOf(pool.Cloud, types, nil)
 	count := func(sales []sale) Count {
