@@ -14,6 +14,7 @@ func PodFrom(template *corev1.PodTemplateSpec, namespace, name string) *corev1.P
 	template = template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: template.Labels, Annotations: template.Annotations}, Spec: template.Spec}
 	DefaultPodSpec(&pod.Spec)
+	DefaultPodLevelRequests(&pod.Spec)
 	return pod
 }
 
