@@ -8,7 +8,6 @@ import (
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -16,7 +15,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/fleet"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
@@ -77,20 +75,7 @@ func (p *Provider) resolveProfile(ctx context.Context, class *awsv1.EC2NodeClass
 	if p.options.ReadOnly {
 		return nil
 	}
-	name, err := p.profiles.Ensure(ctx, class)
-	if err != nil {
-		return err
-	}
-	class.Status.InstanceProfile = name
-	if err := p.profiles.Prune(ctx, class, p.profilesInUse); err != nil {
-		log.FromContext(ctx).Error(err, "Could not delete the instance profiles of earlier roles")
-	}
-	return nil
-}
-
-func (p *Provider) profilesInUse(ctx context.Context) ([]string, error) {
-	all, err := p.Instances.List(ctx)
-	return lo.Map(all, func(i *instances.Instance, _ int) string { return i.Profile }), err
+	return p.profiles.Resolve(ctx, class)
 }
 
 // validate renders the user data of a node without a pool's labels and taints. A
@@ -115,7 +100,7 @@ func (p *Provider) validate(ctx context.Context, class *awsv1.EC2NodeClass) erro
 		!lo.EveryBy(needs, func(need string) bool { return meta.IsStatusConditionTrue(class.Status.Conditions, need) }) {
 		return nil
 	}
-	return p.launcher.DryRun(ctx, class)
+	return p.DryRun(ctx, class)
 }
 
 // reportIgnored keeps a false condition on a class for as long as it has settings

@@ -1,5 +1,5 @@
-// Package aws implements cloud.Provider on EC2. Each concern has a package beneath
-// this one, which only joins them.
+// Package aws implements cloud.Provider on EC2. It configures the SDK, reads AWS's
+// warnings, and joins the packages beneath it, which have one concern each.
 package aws
 
 import (
@@ -23,7 +23,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/profiles"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/userdata"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
@@ -66,13 +65,13 @@ type Options struct {
 // Provider launches a cluster's nodes on EC2.
 type Provider struct {
 	classes.Kind
-	fleet.Parts
+	// Launcher provides Launch, and holds the parts that launches share with the rest.
+	*fleet.Launcher
 
 	options  Options
 	network  *lookup.Network
 	images   lookup.Images
 	profiles *profiles.Manager
-	launcher *fleet.Launcher
 }
 
 var _ cloud.Provider = (*Provider)(nil)
@@ -95,23 +94,22 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 		given.DNS = options.ClusterDNS.String()
 	}
 
-	p := &Provider{options: options, network: lookup.NewNetwork(account), profiles: profiles.New(account)}
-	p.Parts = fleet.Parts{
-		Account:     account,
-		Cluster:     &lookup.Cluster{Account: account, Given: given},
-		Groups:      lookup.NewPlacementGroups(account),
-		Templates:   templates.NewStore(account),
-		Instances:   instances.New(account),
-		Unavailable: unavailable.NewCache(account.Clock),
+	cluster, groups := &lookup.Cluster{Account: account, Given: given}, lookup.NewPlacementGroups(account)
+	types := &instancetypes.Classes{
+		Catalog:      &instancetypes.Catalog{Account: account},
+		Unavailable:  unavailable.NewCache(account.Clock),
+		Reservations: &lookup.Reservations{Account: account, Groups: groups, Enabled: options.ReservedCapacity},
+		Groups:       groups,
+		Options:      nodeclass.Options{VMMemoryOverheadPercent: options.VMMemoryOverheadPercent, ReservedENIs: options.ReservedENIs},
 	}
-	p.images = lookup.Images{Cluster: p.Cluster, SSM: ssm.NewFromConfig(account.Config)}
-	p.Reservations = &lookup.Reservations{Account: account, Groups: p.Groups, Enabled: options.ReservedCapacity}
-	p.Classes = &instancetypes.Classes{
-		Catalog: &instancetypes.Catalog{Account: account}, Unavailable: p.Unavailable, Reservations: p.Reservations, Groups: p.Groups,
-		Options: nodeclass.Options{VMMemoryOverheadPercent: options.VMMemoryOverheadPercent, ReservedENIs: options.ReservedENIs},
-	}
-	p.launcher = fleet.NewLauncher(p.Parts)
-	return p, nil
+	launcher := fleet.NewLauncher(account, cluster, types)
+	return &Provider{
+		Launcher: launcher,
+		options:  options,
+		network:  lookup.NewNetwork(account),
+		images:   lookup.Images{Cluster: cluster, SSM: ssm.NewFromConfig(account.Config)},
+		profiles: profiles.New(account, launcher.Instances),
+	}, nil
 }
 
 // Start keeps instance types and prices fresh and deletes idle launch templates,
@@ -122,7 +120,7 @@ func (p *Provider) Start(ctx context.Context) error {
 			log.FromContext(ctx).Error(err, message)
 		}
 	}
-	_, err := p.Classes.Catalog.Region(ctx)
+	_, err := p.Catalog.Region(ctx)
 	report(err, "Could not read the instance types")
 	refreshed := p.Clock.Now()
 	for {
@@ -134,8 +132,8 @@ func (p *Provider) Start(ctx context.Context) error {
 			return nil
 		case <-p.Clock.After(upkeepInterval):
 		}
-		if !p.Classes.Catalog.Complete() || p.Clock.Since(refreshed) >= catalogMaxAge {
-			report(p.Classes.Catalog.Refresh(ctx), "Could not refresh all instance types and prices")
+		if !p.Catalog.Complete() || p.Clock.Since(refreshed) >= catalogMaxAge {
+			report(p.Catalog.Refresh(ctx), "Could not refresh all instance types and prices")
 			refreshed = p.Clock.Now()
 		}
 	}
@@ -158,11 +156,6 @@ func (p *Provider) Subnets(class model.NodeClass) []catalog.Subnet {
 	return counts
 }
 
-// Launch implements cloud.Provider.
-func (p *Provider) Launch(ctx context.Context, request cloud.LaunchRequest) (*cloud.Instance, error) {
-	return p.launcher.Launch(ctx, request)
-}
-
 // Get implements cloud.Provider.
 func (p *Provider) Get(ctx context.Context, providerID string) (*cloud.Instance, error) {
 	instance, err := p.Instances.Get(ctx, providerID)
@@ -179,7 +172,7 @@ func (p *Provider) List(ctx context.Context) ([]*cloud.Instance, error) {
 		return nil, err
 	}
 	return lo.Map(all, func(i *instances.Instance, _ int) *cloud.Instance {
-		i.Unpriced = p.Classes.Catalog.Unpriced(i.InstanceType, i.Zone, i.CapacityType)
+		i.Unpriced = p.Catalog.Unpriced(i.InstanceType, i.Zone, i.CapacityType)
 		if p.Reservations.Ended(i.ReservationID) { // The instance can be slower to show that.
 			i.ReservationID = ""
 		}

@@ -66,8 +66,8 @@ var sharedCatalog *instancetypes.Catalog
 var _ = BeforeSuite(func() {
 	w := newWorld()
 	w.AllowNestedVirtualization("m7i.large", versatileType)
-	Expect(w.provider.Classes.Catalog.Refresh(ctx)).To(Succeed())
-	sharedCatalog = w.provider.Classes.Catalog
+	Expect(w.provider.Catalog.Refresh(ctx)).To(Succeed())
+	sharedCatalog = w.provider.Catalog
 })
 
 // newColdWorld is newWorld with providers that read the catalog from their own account.
@@ -112,7 +112,7 @@ func (w *world) newProvider(attempts int, options ...func(*aws.Options)) *aws.Pr
 	provider, err := aws.New(ctx, o)
 	Expect(err).NotTo(HaveOccurred())
 	if w.catalog != nil {
-		provider.Classes.Catalog = w.catalog
+		provider.Catalog = w.catalog
 	}
 	// The SDK waits between attempts on the wall clock.
 	provider.EC2 = ec2.New(provider.EC2.Options(), func(o *ec2.Options) { o.Retryer = retry.AddWithMaxBackoffDelay(o.Retryer, time.Millisecond) })

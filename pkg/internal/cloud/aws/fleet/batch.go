@@ -101,10 +101,11 @@ func (fr *fleetRequest) forBatch(token string, size int) *fleetRequest {
 }
 
 // formBatch sends the request only once every member has recorded its slot, so no
-// instance is started that a later process could not give to its claim.
-func (l *Launcher) formBatch(ctx context.Context, launches []pendingLaunch) (*batch, error) {
+// instance is started that a later process could not give to its claim. A lone
+// launch gets no batch.
+func (l *Launcher) formBatch(ctx context.Context, launches []pendingLaunch) *batch {
 	if len(launches) == 1 {
-		return nil, nil
+		return nil
 	}
 	b := &batch{token: rand.Text(), size: len(launches)}
 	b.mu.Lock()
@@ -120,11 +121,11 @@ func (l *Launcher) formBatch(ctx context.Context, launches []pendingLaunch) (*ba
 	if err := cmp.Or(failures...); err != nil {
 		b.shortfall = &cloud.LaunchError{Failure: cloud.Transient, Code: "LaunchNotRecorded",
 			Message: fmt.Sprintf("A launch shared with other NodeClaims could not be recorded, and will be tried again: %v", err)}
-		return b, nil
+		return b
 	}
 	b.request = launches[0].request.forBatch(b.token, b.size)
 	l.sendBatch(ctx, b)
-	return b, nil
+	return b
 }
 
 func (l *Launcher) sendBatch(ctx context.Context, b *batch) {

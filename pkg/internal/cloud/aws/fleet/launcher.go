@@ -37,7 +37,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -46,21 +45,14 @@ const SettleTime = 5 * time.Minute
 
 const mismatchCode = "IdempotentParameterMismatch"
 
-// Parts are what a Launcher works with.
-type Parts struct {
-	*awsapi.Account
-	Cluster      *lookup.Cluster
-	Groups       *lookup.PlacementGroups
-	Reservations *lookup.Reservations
-	Classes      *instancetypes.Classes
-	Templates    *templates.Store
-	Instances    *instances.Client
-	Unavailable  *unavailable.Cache
-}
-
 // Launcher launches instances. It is safe for concurrent use.
 type Launcher struct {
-	Parts
+	*awsapi.Account
+	// Classes says what can be launched, and its parts are told how launches went.
+	*instancetypes.Classes
+	Cluster   *lookup.Cluster
+	Templates *templates.Store
+	Instances *instances.Client
 
 	batches batcher.Batcher[pendingLaunch, *batch]
 	// retained holds the states of claims, and their batches.
@@ -71,10 +63,16 @@ type Launcher struct {
 }
 
 // NewLauncher returns a Launcher that knows of no launch yet.
-func NewLauncher(parts Parts) *Launcher {
-	l := &Launcher{Parts: parts, retained: cache.NewExpiringWithClock(parts.Clock), dryRuns: cache.NewExpiringWithClock(parts.Clock)}
+func NewLauncher(account *awsapi.Account, cluster *lookup.Cluster, instanceTypes *instancetypes.Classes) *Launcher {
+	l := &Launcher{
+		Account: account, Classes: instanceTypes, Cluster: cluster, Templates: templates.NewStore(account), Instances: instances.New(account),
+		retained: cache.NewExpiringWithClock(account.Clock), dryRuns: cache.NewExpiringWithClock(account.Clock),
+	}
+	form := func(ctx context.Context, launches []pendingLaunch) (*batch, error) {
+		return l.formBatch(ctx, launches), nil
+	}
 	// The pace is below that of the client, so that launches wait where they can still be joined.
-	l.batches = batcher.Batcher[pendingLaunch, *batch]{Name: "create_fleet", Run: l.formBatch, Size: maxBatchSize, Window: batchWindow, MaxWindow: maxBatchWindow, Pace: rate.NewLimiter(3, 20)}
+	l.batches = batcher.Batcher[pendingLaunch, *batch]{Name: "create_fleet", Run: form, Size: maxBatchSize, Window: batchWindow, MaxWindow: maxBatchWindow, Pace: rate.NewLimiter(3, 20)}
 	return l
 }
 
@@ -229,7 +227,7 @@ func (w *attemptWatcher) IsErrorRetryable(err error) bool {
 
 // describe adds the labels and resources of the instance's type and offering.
 func (l *Launcher) describe(ctx context.Context, class *awsv1.EC2NodeClass, launched *instances.Instance) (*cloud.Instance, error) {
-	types, err := l.Classes.InstanceTypes(ctx, class)
+	types, err := l.InstanceTypes(ctx, class)
 	if err != nil {
 		return nil, fmt.Errorf("describing the launched instance %s: %w", launched.ProviderID, err)
 	}

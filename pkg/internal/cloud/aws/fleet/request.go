@@ -92,7 +92,7 @@ func (l *Launcher) newRequest(ctx context.Context, request cloud.LaunchRequest) 
 	if err != nil {
 		return nil, failureOf(ctx, err)
 	}
-	instanceTypes, err := l.Classes.InstanceTypes(ctx, class)
+	instanceTypes, err := l.InstanceTypes(ctx, class)
 	if err != nil {
 		return nil, failureOf(ctx, err)
 	}

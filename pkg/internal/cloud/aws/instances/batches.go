@@ -30,14 +30,14 @@ type Client struct {
 
 	lookups      batcher.Batcher[string, []*Instance]
 	terminations batcher.Batcher[string, []error]
-	// ending follows EC2's bucket of terminated instances, which is apart from that of calls.
-	ending  *rate.Limiter
-	taggers chan struct{}
+	// terminationPace follows EC2's bucket of terminated instances, which is apart from that of calls.
+	terminationPace *rate.Limiter
+	taggers         chan struct{}
 }
 
 // New returns a Client that joins concurrent lookups, and concurrent terminations.
 func New(account *awsapi.Account) *Client {
-	c := &Client{Account: account, ending: rate.NewLimiter(16, 800), taggers: make(chan struct{}, maxTaggers)}
+	c := &Client{Account: account, terminationPace: rate.NewLimiter(16, 800), taggers: make(chan struct{}, maxTaggers)}
 	c.lookups = batcher.Batcher[string, []*Instance]{Name: "describe_instances", Run: c.lookUp, Size: batchSize, Window: batchWindow, MaxWindow: maxWindow, Pace: rate.NewLimiter(5, 20)}
 	c.terminations = batcher.Batcher[string, []error]{Name: "terminate_instances", Run: c.terminate, Size: batchSize, Window: batchWindow, MaxWindow: maxWindow, Pace: rate.NewLimiter(2, 20)}
 	return c
@@ -53,7 +53,7 @@ func (c *Client) lookUp(ctx context.Context, ids []string) ([]*Instance, error) 
 
 // terminate returns the outcome for each ID.
 func (c *Client) terminate(ctx context.Context, ids []string) ([]error, error) {
-	if err := c.ending.WaitN(ctx, len(ids)); err != nil {
+	if err := c.terminationPace.WaitN(ctx, len(ids)); err != nil {
 		return nil, err
 	}
 	return c.terminateOrSplit(ctx, ids), nil

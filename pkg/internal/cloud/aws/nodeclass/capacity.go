@@ -34,13 +34,13 @@ const (
 	customDiskGiB = 20
 )
 
-func (s *shape) capacityOf(t *ec2data.Type, options Options) corev1.ResourceList {
-	efas, efasOnFirstCard := efaOnlyInterfaces(s.class)
-	if len(s.class.Spec.NetworkInterfaces) == 0 {
+func (c *parsedClass) capacityOf(t *ec2data.Type, options Options) corev1.ResourceList {
+	efas, efasOnFirstCard := efaOnlyInterfaces(c.class)
+	if len(c.class.Spec.NetworkInterfaces) == 0 {
 		efas = t.EFAs
 	}
 	pods := eniPods(t, options.ReservedENIs+efasOnFirstCard)
-	if s.family.windows() {
+	if c.family.windows() {
 		pods = windowsPods
 	}
 	memoryMiB := int64(t.MemoryMiB)
@@ -52,8 +52,8 @@ func (s *shape) capacityOf(t *ec2data.Type, options Options) corev1.ResourceList
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU:              count(int64(t.VCPUs)),
 		corev1.ResourceMemory:           *resource.NewQuantity(memoryMiB*mebi, resource.BinarySI),
-		corev1.ResourcePods:             count(s.podLimit(pods, int64(t.VCPUs))),
-		corev1.ResourceEphemeralStorage: s.storage(nvmeGB(t)),
+		corev1.ResourcePods:             count(c.podLimit(pods, int64(t.VCPUs))),
+		corev1.ResourceEphemeralStorage: c.storage(nvmeGB(t)),
 	}
 	add := func(name corev1.ResourceName, n int) {
 		if name != "" && n > 0 {
@@ -68,24 +68,24 @@ func (s *shape) capacityOf(t *ec2data.Type, options Options) corev1.ResourceList
 	add(ResourceNeuronCore, t.Neuron.Count*t.Neuron.Cores)
 	add(ResourceEFA, efas)
 	add(ResourcePodENI, ec2data.BranchInterfaces(t.Name))
-	if s.family.windows() {
+	if c.family.windows() {
 		add(ResourcePrivateIPv4, t.IPv4PerENI-1)
 	}
 	return capacity
 }
 
-func (s *shape) allocatableOf(capacity corev1.ResourceList, eniPods int64) corev1.ResourceList {
+func (c *parsedClass) allocatableOf(capacity corev1.ResourceList, eniPods int64) corev1.ResourceList {
 	allocatable := maps.Clone(capacity)
-	pods := s.reservedFor(eniPods, capacity.Pods().Value())
+	pods := c.reservedFor(eniPods, capacity.Pods().Value())
 	for _, name := range reservable {
-		allocatable[name] = s.kubelet.allocatable(name, capacity[name], pods)
+		allocatable[name] = c.kubelet.allocatable(name, capacity[name], pods)
 	}
 	return allocatable
 }
 
 // reservedFor returns the number of pods that sizes kube-reserved memory.
-func (s *shape) reservedFor(eniPods, podLimit int64) int64 {
-	if s.family.reservesForPodLimit {
+func (c *parsedClass) reservedFor(eniPods, podLimit int64) int64 {
+	if c.family.reservesForPodLimit {
 		return podLimit
 	}
 	return eniPods
@@ -99,33 +99,33 @@ func eniPods(t *ec2data.Type, reservedENIs int) int64 {
 	return int64((t.ENIs-reservedENIs)*(t.IPv4PerENI-1) + 2)
 }
 
-func (s *shape) podLimit(byDefault, vCPUs int64) int64 {
+func (c *parsedClass) podLimit(byDefault, vCPUs int64) int64 {
 	pods := byDefault
-	if s.kubelet.maxPods != nil {
-		pods = int64(*s.kubelet.maxPods)
+	if c.kubelet.maxPods != nil {
+		pods = int64(*c.kubelet.maxPods)
 	}
-	if s.kubelet.podsPerCore > 0 && !s.family.ignoresPodsPerCore {
-		pods = min(pods, s.kubelet.podsPerCore*min(vCPUs, math.MaxInt32))
+	if c.kubelet.podsPerCore > 0 && !c.family.ignoresPodsPerCore {
+		pods = min(pods, c.kubelet.podsPerCore*min(vCPUs, math.MaxInt32))
 	}
 	return pods
 }
 
 // storage returns the size of the file system that holds the kubelet's directory.
-func (s *shape) storage(nvmeGB int) resource.Quantity {
-	if s.class.Spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0 && nvmeGB > 0 && !s.family.windows() {
+func (c *parsedClass) storage(nvmeGB int) resource.Quantity {
+	if c.class.Spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0 && nvmeGB > 0 && !c.family.windows() {
 		return *resource.NewScaledQuantity(int64(nvmeGB), resource.Giga)
 	}
 	data := disk{gib: customDiskGiB}
-	if n := len(s.family.disks); n > 0 {
-		data = s.family.disks[n-1]
+	if n := len(c.family.disks); n > 0 {
+		data = c.family.disks[n-1]
 	}
 	var volume *awsv1.BlockDevice
-	for _, mapping := range s.class.Spec.BlockDeviceMappings {
+	for _, mapping := range c.class.Spec.BlockDeviceMappings {
 		if mapping.RootVolume {
 			volume = mapping.EBS
 			break
 		}
-		if mapping.DeviceName == data.device || s.family.name == awsv1.AMIFamilyCustom {
+		if mapping.DeviceName == data.device || c.family.name == awsv1.AMIFamilyCustom {
 			volume = mapping.EBS
 		}
 	}

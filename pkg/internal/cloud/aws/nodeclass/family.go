@@ -1,10 +1,11 @@
 package nodeclass
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -59,27 +60,23 @@ func (f family) setOSLabels(labels map[string]string) {
 }
 
 func lookupFamily(name string) (family, bool) {
-	at := slices.IndexFunc(families, func(f family) bool { return strings.EqualFold(string(f.name), name) })
-	if at < 0 {
-		return family{name: awsv1.AMIFamily(name)}, false
-	}
-	return families[at], true
+	f, known := lo.Find(families, func(f family) bool { return strings.EqualFold(string(f.name), name) })
+	f.name = cmp.Or(f.name, awsv1.AMIFamily(name))
+	return f, known
 }
 
 func familyOf(class *awsv1.EC2NodeClass) (family, error) {
-	name, field := class.Spec.AMIFamily, "spec.amiFamily"
-	if name == "" {
-		name = awsv1.AMIFamilyAL2023
-		if aliased, _, ok := Alias(class); ok {
-			name, field = aliased, "spec.amiSelectorTerms.alias"
-		}
+	aliased, _, hasAlias := Alias(class)
+	name, field := cmp.Or(class.Spec.AMIFamily, awsv1.AMIFamilyAL2023), "spec.amiFamily"
+	if class.Spec.AMIFamily == "" && hasAlias {
+		name, field = aliased, "spec.amiSelectorTerms.alias"
 	}
 	f, ok := lookupFamily(string(name))
 	if !ok {
 		return f, fmt.Errorf("%s names the unknown family %q; use AL2023, AL2, Bottlerocket, Windows2019, Windows2022, Windows2025 or Custom", field, name)
 	}
 	// A Custom class brings its own user data, but an alias still decides the system.
-	if aliased, _, ok := Alias(class); ok && f.name == awsv1.AMIFamilyCustom {
+	if f.name == awsv1.AMIFamilyCustom {
 		f.windowsBuild = WindowsBuild(aliased)
 	}
 	return f, nil
@@ -142,15 +139,10 @@ func Disks(class *awsv1.EC2NodeClass) []awsv1.BlockDeviceMapping {
 // Image returns the first image in the class's status that a type with these
 // labels can boot.
 func Image(class *awsv1.EC2NodeClass, labels map[string]string) (awsv1.AMI, bool) {
-	for _, image := range class.Status.AMIs {
-		if !slices.ContainsFunc(image.Requirements, func(r corev1.NodeSelectorRequirement) bool { return !meets(labels, r) }) {
-			return image, true
-		}
-	}
-	return awsv1.AMI{}, false
-}
-
-func meets(labels map[string]string, r corev1.NodeSelectorRequirement) bool {
-	value, present := labels[r.Key]
-	return requirements.Allows(karpv1.Requirement{Key: r.Key, Operator: r.Operator, Values: r.Values}, value, present)
+	return lo.Find(class.Status.AMIs, func(image awsv1.AMI) bool {
+		return lo.EveryBy(image.Requirements, func(r corev1.NodeSelectorRequirement) bool {
+			value, present := labels[r.Key]
+			return requirements.Allows(karpv1.Requirement{Key: r.Key, Operator: r.Operator, Values: r.Values}, value, present)
+		})
+	})
 }

@@ -19,32 +19,32 @@ import (
 // Subnets and images in the status narrow the result as in FromFacts. The input
 // is never changed, and is itself returned if the class changes nothing.
 func FromCatalog(class *awsv1.EC2NodeClass, types []*catalog.InstanceType) ([]*catalog.InstanceType, error) {
-	s, err := newShape(class)
+	c, err := parseClass(class)
 	if err != nil {
 		return nil, err
 	}
-	resizes := s.setsPods() || s.setsDisks() || slices.ContainsFunc(reservable, s.kubelet.sets)
-	if !resizes && !s.family.windows() && len(s.zones) == 0 && len(s.class.Status.AMIs) == 0 {
+	resizes := c.setsPods() || c.setsDisks() || slices.ContainsFunc(reservable, c.kubelet.sets)
+	if !resizes && !c.family.windows() && len(c.zones) == 0 && len(c.class.Status.AMIs) == 0 {
 		return types, nil
 	}
 	result := make([]*catalog.InstanceType, 0, len(types))
 	for _, original := range types {
 		t := *original
-		if s.family.windows() {
+		if c.family.windows() {
 			t.Labels = make(map[string]string, len(original.Labels)+2)
 			maps.Copy(t.Labels, original.Labels)
-			s.family.setOSLabels(t.Labels)
+			c.family.setOSLabels(t.Labels)
 		}
-		t.Offerings = s.zones.narrow(t.Offerings, false)
-		if len(t.Offerings) == 0 || !s.boots(t.Labels) {
+		t.Offerings = c.zones.narrow(t.Offerings, false)
+		if len(t.Offerings) == 0 || !c.boots(t.Labels) {
 			continue
 		}
-		if !resizes && !s.family.windows() && slices.Equal(t.Offerings, original.Offerings) {
+		if !resizes && !c.family.windows() && slices.Equal(t.Offerings, original.Offerings) {
 			result = append(result, original)
 			continue
 		}
 		if resizes {
-			s.resize(&t)
+			c.resize(&t)
 		}
 		result = append(result, new(t))
 	}
@@ -54,36 +54,36 @@ func FromCatalog(class *awsv1.EC2NodeClass, types []*catalog.InstanceType) ([]*c
 	return result, nil
 }
 
-func (s *shape) setsPods() bool { return s.kubelet.maxPods != nil || s.kubelet.podsPerCore > 0 }
+func (c *parsedClass) setsPods() bool { return c.kubelet.maxPods != nil || c.kubelet.podsPerCore > 0 }
 
-func (s *shape) setsDisks() bool {
-	return len(s.class.Spec.BlockDeviceMappings) > 0 || s.class.Spec.InstanceStorePolicy != ""
+func (c *parsedClass) setsDisks() bool {
+	return len(c.class.Spec.BlockDeviceMappings) > 0 || c.class.Spec.InstanceStorePolicy != ""
 }
 
 // resize gives t resource lists of its own, with the class's settings applied.
 // The file's pod capacity is taken as what the type's interfaces allow.
-func (s *shape) resize(t *catalog.InstanceType) {
+func (c *parsedClass) resize(t *catalog.InstanceType) {
 	t.Capacity, t.Allocatable = maps.Clone(t.Capacity), maps.Clone(t.Allocatable)
 	eniPods := t.Capacity.Pods().Value()
-	if s.setsPods() {
-		limit := count(s.podLimit(eniPods, t.Capacity.Cpu().Value()))
+	if c.setsPods() {
+		limit := count(c.podLimit(eniPods, t.Capacity.Cpu().Value()))
 		t.Capacity[corev1.ResourcePods], t.Allocatable[corev1.ResourcePods] = limit, limit
 	}
-	newDisk := s.setsDisks()
+	newDisk := c.setsDisks()
 	if newDisk {
 		local := localNVMeGB(t)
-		if newDisk = len(s.class.Spec.BlockDeviceMappings) > 0 || local > 0; newDisk {
-			t.Capacity[corev1.ResourceEphemeralStorage] = s.storage(local)
+		if newDisk = len(c.class.Spec.BlockDeviceMappings) > 0 || local > 0; newDisk {
+			t.Capacity[corev1.ResourceEphemeralStorage] = c.storage(local)
 		}
 	}
-	pods := s.reservedFor(eniPods, t.Capacity.Pods().Value())
+	pods := c.reservedFor(eniPods, t.Capacity.Pods().Value())
 	for _, name := range reservable {
 		capacity, listed := t.Capacity[name]
-		changed := s.kubelet.sets(name) ||
+		changed := c.kubelet.sets(name) ||
 			(name == corev1.ResourceMemory && pods != eniPods) ||
 			(name == corev1.ResourceEphemeralStorage && newDisk)
 		if listed && changed {
-			t.Allocatable[name] = s.kubelet.allocatable(name, capacity, pods)
+			t.Allocatable[name] = c.kubelet.allocatable(name, capacity, pods)
 		}
 	}
 }

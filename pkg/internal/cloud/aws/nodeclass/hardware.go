@@ -14,17 +14,17 @@ import (
 const EFAOnly = "efa-only"
 
 // runsOn reports whether the hardware can do what the class asks for.
-func (s *shape) runsOn(t *ec2data.Type) bool {
-	spec := s.class.Spec
+func (c *parsedClass) runsOn(t *ec2data.Type) bool {
+	spec := c.class.Spec
 	switch {
 	case spec.ConnectionTracking != nil && t.Hypervisor == "xen":
 		return false
 	case lo.FromPtr(spec.CPUOptions).NestedVirtualization == "enabled" && !t.NestedVirtualization:
 		return false
-	case s.family.name == awsv1.AMIFamilyAL2023 && strings.HasPrefix(t.Name, "a1."):
+	case c.family.name == awsv1.AMIFamilyAL2023 && strings.HasPrefix(t.Name, "a1."):
 		return false // AL2023 needs ARMv8.2, which the first Graviton lacks.
 	default:
-		return holdsInterfaces(t, s.class)
+		return holdsInterfaces(t, c.class)
 	}
 }
 
@@ -40,15 +40,8 @@ func holdsInterfaces(t *ec2data.Type, class *awsv1.EC2NodeClass) bool {
 }
 
 func efaOnlyInterfaces(class *awsv1.EC2NodeClass) (all, onFirstCard int) {
-	for _, nic := range class.Spec.NetworkInterfaces {
-		if nic.InterfaceType == EFAOnly {
-			all++
-			if nic.NetworkCardIndex == 0 {
-				onFirstCard++
-			}
-		}
-	}
-	return all, onFirstCard
+	efas := lo.Filter(class.Spec.NetworkInterfaces, func(nic awsv1.NetworkInterface, _ int) bool { return nic.InterfaceType == EFAOnly })
+	return len(efas), lo.CountBy(efas, func(nic awsv1.NetworkInterface) bool { return nic.NetworkCardIndex == 0 })
 }
 
 func validateInterfaces(class *awsv1.EC2NodeClass) error {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -51,11 +52,8 @@ func parseKubelet(config *awsv1.KubeletConfiguration) (kubelet, error) {
 	if config == nil {
 		return kubelet{}, nil
 	}
-	k := kubelet{maxPods: config.MaxPods, evictionHard: map[corev1.ResourceName]threshold{}}
-	if config.PodsPerCore != nil {
-		k.podsPerCore = int64(*config.PodsPerCore)
-	}
-	if k.podsPerCore < 0 || (k.maxPods != nil && *k.maxPods < 0) {
+	k := kubelet{maxPods: config.MaxPods, podsPerCore: int64(lo.FromPtr(config.PodsPerCore)), evictionHard: map[corev1.ResourceName]threshold{}}
+	if k.podsPerCore < 0 || lo.FromPtr(k.maxPods) < 0 {
 		return k, errors.New("spec.kubelet.maxPods and podsPerCore cannot be negative")
 	}
 	var err error
@@ -108,10 +106,7 @@ func parseThreshold(text string) (threshold, error) {
 
 // sets reports whether the class changes how much of a resource is held back.
 func (k kubelet) sets(name corev1.ResourceName) bool {
-	_, kube := k.kubeReserved[name]
-	_, system := k.systemReserved[name]
-	_, eviction := k.evictionHard[name]
-	return kube || system || eviction
+	return lo.HasKey(k.kubeReserved, name) || lo.HasKey(k.systemReserved, name) || lo.HasKey(k.evictionHard, name)
 }
 
 // allocatable returns what is left for pods of a reservable resource, on a node
@@ -145,15 +140,15 @@ type Reserved struct{ CPU, Memory, Storage string }
 // its image would drop because the class's kubeReserved names other resources. t must
 // come from FromFacts for the class.
 func DisplacedReserved(class *awsv1.EC2NodeClass, t *catalog.InstanceType) Reserved {
-	s, err := newShape(class)
-	if err != nil || !s.family.takesFlags || class.Spec.Kubelet == nil || len(class.Spec.Kubelet.KubeReserved) == 0 {
+	c, err := parseClass(class)
+	if err != nil || !c.family.takesFlags || class.Spec.Kubelet == nil || len(class.Spec.Kubelet.KubeReserved) == 0 {
 		return Reserved{}
 	}
 	planned := func(name corev1.ResourceName) string {
-		if _, given := s.kubelet.kubeReserved[name]; given {
+		if _, given := c.kubelet.kubeReserved[name]; given {
 			return ""
 		}
-		amount := s.kubelet.beforeKubeReserved(name, amountOf(name, t.Capacity[name])) - amountOf(name, t.Allocatable[name])
+		amount := c.kubelet.beforeKubeReserved(name, amountOf(name, t.Capacity[name])) - amountOf(name, t.Allocatable[name])
 		return new(quantityOf(name, amount)).String()
 	}
 	return Reserved{planned(corev1.ResourceCPU), planned(corev1.ResourceMemory), planned(corev1.ResourceEphemeralStorage)}

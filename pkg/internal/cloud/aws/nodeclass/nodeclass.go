@@ -6,6 +6,7 @@
 package nodeclass
 
 import (
+	"cmp"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,27 +31,27 @@ func DefaultOptions() Options { return Options{VMMemoryOverheadPercent: 0.075} }
 // built-in or live. Once the class has subnets and images in its status, types
 // and offerings that they rule out are left out.
 func FromFacts(class *awsv1.EC2NodeClass, region *Region, options Options) ([]*catalog.InstanceType, error) {
-	s, err := newShape(class)
+	c, err := parseClass(class)
 	if err != nil {
 		return nil, err
 	}
 	types := make([]*catalog.InstanceType, 0, len(region.Machines))
 	for _, machine := range region.Machines {
-		offerings := s.zones.narrow(machine.Offerings, region.ZoneNamesAssumed)
-		if len(offerings) == 0 || !s.runsOn(machine.Type) {
+		offerings := c.zones.narrow(machine.Offerings, region.ZoneNamesAssumed)
+		if len(offerings) == 0 || !c.runsOn(machine.Type) {
 			continue
 		}
 		labels := labelsOf(machine.Type, region.Name)
-		s.family.setOSLabels(labels)
-		if !s.boots(labels) {
+		c.family.setOSLabels(labels)
+		if !c.boots(labels) {
 			continue
 		}
-		capacity := s.capacityOf(machine.Type, options)
+		capacity := c.capacityOf(machine.Type, options)
 		types = append(types, &catalog.InstanceType{
 			Name:        machine.Name,
 			Labels:      labels,
 			Capacity:    capacity,
-			Allocatable: s.allocatableOf(capacity, eniPods(machine.Type, 0)),
+			Allocatable: c.allocatableOf(capacity, eniPods(machine.Type, 0)),
 			Offerings:   offerings,
 		})
 	}
@@ -73,49 +74,43 @@ func Failed(reason, message string) error { return &Problem{Reason: reason, Mess
 // Validate reports the first setting of the class that cannot be interpreted.
 // The error names the field but not the class.
 func Validate(class *awsv1.EC2NodeClass) error {
-	if _, err := familyOf(class); err != nil {
-		return err
-	}
-	if _, err := parseKubelet(class.Spec.Kubelet); err != nil {
-		return err
-	}
-	return validateInterfaces(class)
+	_, familyErr := familyOf(class)
+	_, kubeletErr := parseKubelet(class.Spec.Kubelet)
+	return cmp.Or(familyErr, kubeletErr, validateInterfaces(class))
 }
 
-// shape is a class in the form that is applied to each type.
-type shape struct {
+// parsedClass is a class in the form that is applied to each type.
+type parsedClass struct {
 	class   *awsv1.EC2NodeClass
 	family  family
 	kubelet kubelet
 	zones   zones
 }
 
-func newShape(class *awsv1.EC2NodeClass) (*shape, error) {
-	if class == nil {
-		class = &awsv1.EC2NodeClass{}
-	}
-	s := &shape{class: class, zones: class.Status.Subnets}
+func parseClass(class *awsv1.EC2NodeClass) (*parsedClass, error) {
+	class = cmp.Or(class, &awsv1.EC2NodeClass{})
+	c := &parsedClass{class: class, zones: class.Status.Subnets}
 	var err error
-	if s.family, err = familyOf(class); err == nil {
-		s.kubelet, err = parseKubelet(class.Spec.Kubelet)
+	if c.family, err = familyOf(class); err == nil {
+		c.kubelet, err = parseKubelet(class.Spec.Kubelet)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("EC2NodeClass %q: %w", class.Name, err)
 	}
-	return s, nil
+	return c, nil
 }
 
 // boots reports whether the class has an image for a type with these labels.
-func (s *shape) boots(labels map[string]string) bool {
-	if s.family.windows() && labels[corev1.LabelArchStable] == "arm64" {
+func (c *parsedClass) boots(labels map[string]string) bool {
+	if c.family.windows() && labels[corev1.LabelArchStable] == "arm64" {
 		return false
 	}
-	if len(s.class.Status.AMIs) > 0 {
-		_, ok := Image(s.class, labels)
+	if len(c.class.Status.AMIs) > 0 {
+		_, ok := Image(c.class, labels)
 		return ok
 	}
 	// The Windows images behind an alias have no drivers for accelerators.
-	if _, _, aliased := Alias(s.class); aliased && s.family.windows() {
+	if _, _, aliased := Alias(c.class); aliased && c.family.windows() {
 		return labels[awsv1.InstanceGPUCountLabelKey] == "" && labels[awsv1.InstanceAcceleratorCountLabelKey] == ""
 	}
 	return true

@@ -1,7 +1,9 @@
 package nodeclass
 
 import (
-	"slices"
+	"cmp"
+
+	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -12,22 +14,12 @@ import (
 type zones []awsv1.Subnet
 
 // narrow returns the offerings that a subnet can reach, with the account's names
-// and IDs for their zones. It returns its argument if that changes nothing.
+// and IDs for their zones.
 func (z zones) narrow(offerings []catalog.Offering, namesAssumed bool) []catalog.Offering {
-	changed := func(o catalog.Offering) bool {
-		placed, ok := z.place(o, namesAssumed)
-		return !ok || placed != o
-	}
-	if !slices.ContainsFunc(offerings, changed) {
+	if len(z) == 0 && !namesAssumed {
 		return offerings
 	}
-	narrowed := make([]catalog.Offering, 0, len(offerings))
-	for _, o := range offerings {
-		if placed, ok := z.place(o, namesAssumed); ok {
-			narrowed = append(narrowed, placed)
-		}
-	}
-	return narrowed
+	return lo.FilterMap(offerings, func(o catalog.Offering, _ int) (catalog.Offering, bool) { return z.place(o, namesAssumed) })
 }
 
 func (z zones) place(o catalog.Offering, namesAssumed bool) (catalog.Offering, bool) {
@@ -41,10 +33,7 @@ func (z zones) place(o catalog.Offering, namesAssumed bool) (catalog.Offering, b
 			matches = subnet.ZoneID == id
 		}
 		if matches {
-			o.Zone = subnet.Zone
-			if subnet.ZoneID != "" {
-				o.ZoneID = subnet.ZoneID
-			}
+			o.Zone, o.ZoneID = subnet.Zone, cmp.Or(subnet.ZoneID, o.ZoneID)
 			return o, true
 		}
 	}

@@ -16,9 +16,11 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
 )
@@ -38,7 +40,8 @@ func unusable(format string, args ...any) error {
 type Manager struct {
 	*awsapi.Account
 
-	client *iam.Client
+	client    *iam.Client
+	instances *instances.Client
 	// checked maps a setting to the profile that was found to serve it.
 	checked *cache.Expiring
 	// sweeps holds the latest sweep of each class, by its path.
@@ -48,26 +51,31 @@ type Manager struct {
 type setting struct{ path, role, profile string }
 
 // New returns a Manager. In an isolated VPC it calls IAM only for a class with a role.
-func New(account *awsapi.Account) *Manager {
-	return &Manager{Account: account, client: iam.NewFromConfig(account.Config), checked: cache.NewExpiringWithClock(account.Clock)}
+func New(account *awsapi.Account, instances *instances.Client) *Manager {
+	return &Manager{Account: account, instances: instances, client: iam.NewFromConfig(account.Config), checked: cache.NewExpiringWithClock(account.Clock)}
 }
 
-// Ensure returns the name of the profile that the class's new nodes get, or a
-// *nodeclass.Problem if there can be none.
+// Resolve puts the profile that the class's new nodes get into its status, or returns
+// a *nodeclass.Problem if there can be none.
 //
 // A profile never changes its role, because running nodes would lose theirs. A
-// class whose role changes gets another profile, and keeps both until Prune or Release.
-func (m *Manager) Ensure(ctx context.Context, class *awsv1.EC2NodeClass) (string, error) {
-	if name, ok := m.checked.Get(m.settingOf(class)); ok {
-		return name.(string), nil
+// class whose role changes gets another profile, and keeps both until no instance
+// has the old one.
+func (m *Manager) Resolve(ctx context.Context, class *awsv1.EC2NodeClass) error {
+	name, known := m.checked.Get(m.settingOf(class))
+	if !known {
+		ensure := lo.Ternary(class.Spec.Role == "", m.checkGiven, m.ensureForRole)
+		var err error
+		if name, err = ensure(ctx, class); err != nil {
+			return err
+		}
+		m.checked.Set(m.settingOf(class), name, recheckAfter)
 	}
-	ensure := lo.Ternary(class.Spec.Role == "", m.checkGiven, m.ensureForRole)
-	name, err := ensure(ctx, class)
-	if err != nil {
-		return "", err
+	class.Status.InstanceProfile = name.(string)
+	if err := m.prune(ctx, class); err != nil {
+		log.FromContext(ctx).Error(err, "Could not delete the instance profiles of earlier roles")
 	}
-	m.checked.Set(m.settingOf(class), name, recheckAfter)
-	return name, nil
+	return nil
 }
 
 func (m *Manager) checkGiven(ctx context.Context, class *awsv1.EC2NodeClass) (string, error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
 )
 
 // SweepInterval is longer than a launch can stay unlisted, and than a profile is
@@ -19,10 +20,10 @@ type sweep struct {
 	unused     []string
 }
 
-// Prune deletes the profiles of a class's earlier roles once two sweeps in a row, of
-// one version of the class, have found no instance with them. inUse lists the profiles
-// of all the cluster's instances. Calls between sweeps do nothing.
-func (m *Manager) Prune(ctx context.Context, class *awsv1.EC2NodeClass, inUse func(context.Context) ([]string, error)) error {
+// prune deletes the profiles of a class's earlier roles once two sweeps in a row, of
+// one version of the class, have found no instance with them. Calls between sweeps
+// do nothing.
+func (m *Manager) prune(ctx context.Context, class *awsv1.EC2NodeClass) error {
 	if m.IsolatedVPC && class.Spec.Role == "" {
 		return nil
 	}
@@ -38,11 +39,11 @@ func (m *Manager) Prune(ctx context.Context, class *awsv1.EC2NodeClass, inUse fu
 	if names = lo.Without(names, class.Status.InstanceProfile); err != nil || len(names) == 0 {
 		return err
 	}
-	used, err := inUse(ctx)
+	running, err := m.instances.List(ctx)
 	if err != nil {
 		return err
 	}
-	current.unused = lo.Without(names, used...)
+	current.unused = lo.Without(names, lo.Map(running, func(i *instances.Instance, _ int) string { return i.Profile })...)
 	if previous.generation != current.generation {
 		return nil
 	}

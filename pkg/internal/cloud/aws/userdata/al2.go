@@ -7,7 +7,7 @@ import (
 
 // renderAL2 runs the image's bootstrap script after the user's parts, so that those
 // can prepare the machine.
-func renderAL2(b boot) (string, error) {
+func renderAL2(b bootstrap) (string, error) {
 	parts, err := splitParts(b.class.Spec.UserData, scriptType)
 	if err != nil {
 		return "", err
@@ -30,7 +30,7 @@ func renderAL2(b boot) (string, error) {
 		option("local-disks", "raid0")
 	}
 	option("use-max-pods", "false")
-	option("kubelet-extra-args", b.keeping(al2Thresholds).kubeletFlags())
+	option("kubelet-extra-args", b.withDefaultThresholds(al2Thresholds).kubeletFlags())
 	return joinParts(append(parts, newPart(scriptType, script.String()+"\n")))
 }
 

@@ -23,7 +23,7 @@ var bindsByDefault = version.MajorMinor(1, 46)
 
 // renderBottlerocket lays the generated settings over the user's, key by key. Only
 // the taints are replaced whole, since the plan must know every one.
-func renderBottlerocket(b boot) (string, error) {
+func renderBottlerocket(b bootstrap) (string, error) {
 	document := object{}
 	if err := toml.Unmarshal([]byte(strings.TrimPrefix(b.class.Spec.UserData, "\ufeff")), &document); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
@@ -36,7 +36,7 @@ func renderBottlerocket(b boot) (string, error) {
 		return "", fmt.Errorf("spec.userData nests more than %d tables or lists, which no Bottlerocket setting does; check its keys", maxDepth)
 	}
 	own := tableAt(document, "settings", "kubernetes", "eviction-hard")
-	settings := object{"kubernetes": b.keeping(lo.OmitByKeys(bottlerocketThresholds, lo.Keys(own))).kubernetesSettings()}
+	settings := object{"kubernetes": b.withDefaultThresholds(lo.OmitByKeys(bottlerocketThresholds, lo.Keys(own))).kubernetesSettings()}
 	if b.raid0() {
 		settings["bootstrap-commands"] = object{"000-mount-instance-storage": b.mountCommand()}
 	}
@@ -47,7 +47,7 @@ func renderBottlerocket(b boot) (string, error) {
 	return string(text), err
 }
 
-func (b boot) kubernetesSettings() object {
+func (b bootstrap) kubernetesSettings() object {
 	// This is no object, so overlay does not merge it.
 	taints := map[string][]string{}
 	for _, taint := range b.node.Taints {
@@ -85,7 +85,7 @@ func (b boot) kubernetesSettings() object {
 }
 
 // mountCommand names the directories unless the release is known not to need that.
-func (b boot) mountCommand() object {
+func (b bootstrap) mountCommand() object {
 	bind := []string{"apiclient", "ephemeral-storage", "bind"}
 	_, release, _ := nodeclass.Alias(b.class)
 	if pinned, err := version.ParseGeneric(release); release != "latest" && (err != nil || pinned.LessThan(bindsByDefault)) {
@@ -103,20 +103,14 @@ func tableAt(table object, keys ...string) object {
 }
 
 func depthOf(value any) int {
-	var children []any
 	switch value := value.(type) {
 	case object:
-		children = slices.Collect(maps.Values(value))
+		return depthOf(lo.Values(value))
 	case []any:
-		children = value
+		return 1 + lo.Max(lo.Map(value, func(child any, _ int) int { return depthOf(child) }))
 	default:
 		return 0
 	}
-	deepest := 0
-	for _, child := range children {
-		deepest = max(deepest, depthOf(child))
-	}
-	return 1 + deepest
 }
 
 func objectOf(values map[string]string) object {

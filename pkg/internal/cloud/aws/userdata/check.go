@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -19,7 +20,7 @@ var (
 
 // check refuses text that a kubelet would not start with. In a flag, which has no
 // quoting, such text could also pass for other values or flags.
-func (b boot) check() error {
+func (b bootstrap) check() error {
 	for _, key := range slices.Sorted(maps.Keys(b.node.Labels)) {
 		if fault := pairFault(key, b.node.Labels[key]); fault != "" {
 			return fmt.Errorf("the label %q=%q is not valid: %s", key, b.node.Labels[key], fault)
@@ -49,8 +50,5 @@ func (b boot) check() error {
 }
 
 func pairFault(key, value string) string {
-	if faults := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)); len(faults) > 0 {
-		return faults[0]
-	}
-	return ""
+	return lo.FirstOrEmpty(slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)))
 }

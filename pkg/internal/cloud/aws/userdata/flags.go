@@ -13,7 +13,7 @@ import (
 
 // kubeletFlags returns the settings of a node as a command line. The images split
 // that at spaces and honour no quotes, so it holds only what check has passed.
-func (b boot) kubeletFlags() string {
+func (b bootstrap) kubeletFlags() string {
 	var flags []string
 	add := func(name, value string) {
 		if value != "" {
@@ -42,7 +42,7 @@ func (b boot) kubeletFlags() string {
 
 // dnsServer is always named to a bootstrap script, whose own guess is wrong in a
 // cluster with a service range of its own. EKS puts DNS at the range's tenth address.
-func (b boot) dnsServer() (string, error) {
+func (b bootstrap) dnsServer() (string, error) {
 	if len(b.kubelet.ClusterDNS) > 0 {
 		return b.kubelet.ClusterDNS[0], nil
 	}

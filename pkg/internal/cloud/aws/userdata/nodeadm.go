@@ -17,7 +17,7 @@ type kubeletConfig struct {
 
 // renderAL2023 puts the generated NodeConfig after the user's parts, because
 // nodeadm lets later values win.
-func renderAL2023(b boot) (string, error) {
+func renderAL2023(b bootstrap) (string, error) {
 	parts, err := splitParts(b.class.Spec.UserData, nodeConfigType)
 	if err != nil {
 		return "", err

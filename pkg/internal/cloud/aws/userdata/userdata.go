@@ -79,7 +79,7 @@ func setByKubelet(key string) bool {
 	return key != awsv1.ZoneIDLabelKey && key != "topology.ebs.csi.aws.com/zone"
 }
 
-var renderers = map[awsv1.AMIFamily]func(boot) (string, error){
+var renderers = map[awsv1.AMIFamily]func(bootstrap) (string, error){
 	awsv1.AMIFamilyAL2023:       renderAL2023,
 	awsv1.AMIFamilyAL2:          renderAL2,
 	awsv1.AMIFamilyBottlerocket: renderBottlerocket,
@@ -96,7 +96,7 @@ func Render(class *awsv1.EC2NodeClass, info Cluster, node Node) (string, error) 
 		if !known {
 			return "", fmt.Errorf("the AMI family %q is unknown; correct spec.amiFamily", family)
 		}
-		b := boot{class: class, cluster: info, node: node, kubelet: lo.FromPtr(class.Spec.Kubelet)}
+		b := bootstrap{class: class, cluster: info, node: node, kubelet: lo.FromPtr(class.Spec.Kubelet)}
 		if len(b.kubelet.ClusterDNS) == 0 && info.DNS != "" {
 			b.kubelet.ClusterDNS = []string{info.DNS}
 		}
@@ -117,8 +117,8 @@ func Render(class *awsv1.EC2NodeClass, info Cluster, node Node) (string, error) 
 	return data, nil
 }
 
-// boot is what goes into one node's user data.
-type boot struct {
+// bootstrap is what goes into one node's user data.
+type bootstrap struct {
 	class   *awsv1.EC2NodeClass
 	cluster Cluster
 	node    Node
@@ -129,7 +129,9 @@ type boot struct {
 // object is a map in YAML or a table in TOML.
 type object = map[string]any
 
-func (b boot) raid0() bool { return b.class.Spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0 }
+func (b bootstrap) raid0() bool {
+	return b.class.Spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0
+}
 
 // The hard eviction thresholds that a family has by default. Those for available memory
 // and disk are the ones that plans count on.
@@ -139,9 +141,9 @@ var (
 	bottlerocketThresholds = lo.Assign(al2Thresholds, map[string]string{"imagefs.available": "15%"})
 )
 
-// keeping adds default thresholds to the class's, since a kubelet that is given any
+// withDefaultThresholds adds default thresholds to the class's, since a kubelet that is given any
 // drops all the others.
-func (b boot) keeping(defaults map[string]string) boot {
+func (b bootstrap) withDefaultThresholds(defaults map[string]string) bootstrap {
 	if len(b.kubelet.EvictionHard) > 0 {
 		b.kubelet.EvictionHard = lo.Assign(defaults, b.kubelet.EvictionHard)
 	}
@@ -157,7 +159,7 @@ type kubeletTable struct {
 	values    map[string]string
 }
 
-func (b boot) tables() []kubeletTable {
+func (b bootstrap) tables() []kubeletTable {
 	k := b.kubelet
 	gracePeriods := lo.MapValues(k.EvictionSoftGracePeriod, func(d metav1.Duration, _ string) string {
 		return strings.Replace(d.Duration.String(), "µ", "u", 1)

@@ -15,7 +15,7 @@ var (
 )
 
 // renderWindows writes one block, since the launch agent runs no second one.
-func renderWindows(b boot) (string, error) {
+func renderWindows(b bootstrap) (string, error) {
 	if b.cluster.IPv6() {
 		return "", errors.New("EKS runs no Windows node in an IPv6 cluster; use a Linux family")
 	}
@@ -38,7 +38,7 @@ func renderWindows(b boot) (string, error) {
 	option("Base64ClusterCA", b.cluster.CABundle)
 	option("ServiceCIDR", b.cluster.ServiceCIDR)
 	option("DNSClusterIP", dns)
-	option("KubeletExtraArgs", b.keeping(windowsThresholds).kubeletFlags())
+	option("KubeletExtraArgs", b.withDefaultThresholds(windowsThresholds).kubeletFlags())
 	if blockTag.MatchString(script.String()) {
 		return "", errors.New("a <powershell> tag inside the script would cut it short; give spec.userData as plain PowerShell")
 	}
