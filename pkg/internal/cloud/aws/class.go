@@ -92,15 +92,11 @@ func (p *Provider) validate(ctx context.Context, class *awsv1.EC2NodeClass) erro
 		return nodeclass.Failed("InvalidUserData", err.Error())
 	}
 	// A class that lacks one of these is not ready anyway, and says why.
-	needs := []string{
-		awsv1.ConditionSubnetsReady, awsv1.ConditionSecurityGroupsReady, awsv1.ConditionAMIsReady,
-		awsv1.ConditionInstanceProfileReady, awsv1.ConditionPlacementGroupReady,
-	}
 	if p.options.DisableDryRun || p.options.ReadOnly || len(class.Status.Subnets) == 0 || len(class.Status.AMIs) == 0 ||
-		!lo.EveryBy(needs, func(need string) bool { return meta.IsStatusConditionTrue(class.Status.Conditions, need) }) {
+		!lo.EveryBy(classes.Prerequisites, func(need string) bool { return meta.IsStatusConditionTrue(class.Status.Conditions, need) }) {
 		return nil
 	}
-	return p.DryRun(ctx, class)
+	return p.DryRun(ctx, class, info)
 }
 
 // reportIgnored keeps a false condition on a class for as long as it has settings

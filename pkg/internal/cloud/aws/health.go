@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -45,12 +44,14 @@ func (s *signals) Troubles(ctx context.Context) ([]cloud.Trouble, error) {
 // troublesOf trusts no filter to have been applied.
 func troublesOf(status types.InstanceStatus) (troubles []cloud.Trouble) {
 	id := aws.ToString(status.InstanceId)
-	if since, failing := impaired(status.InstanceStatus); failing {
-		troubles = append(troubles, cloud.Trouble{Kind: cloud.InstanceCheckFailed, InstanceID: id, Since: since})
+	check := func(kind cloud.TroubleKind, summary *types.InstanceStatusSummary) {
+		if lo.FromPtr(summary).Status == types.SummaryStatusImpaired {
+			detail, _ := lo.Find(summary.Details, func(d types.InstanceStatusDetails) bool { return d.Status == types.StatusTypeFailed })
+			troubles = append(troubles, cloud.Trouble{Kind: kind, InstanceID: id, Since: aws.ToTime(detail.ImpairedSince).UTC()})
+		}
 	}
-	if since, failing := impaired(status.SystemStatus); failing {
-		troubles = append(troubles, cloud.Trouble{Kind: cloud.SystemCheckFailed, InstanceID: id, Since: since})
-	}
+	check(cloud.InstanceCheckFailed, status.InstanceStatus)
+	check(cloud.SystemCheckFailed, status.SystemStatus)
 	for _, event := range status.Events {
 		// EC2 lists an event for up to a week after its end.
 		text := aws.ToString(event.Description)
@@ -59,12 +60,4 @@ func troublesOf(status types.InstanceStatus) (troubles []cloud.Trouble) {
 		}
 	}
 	return troubles
-}
-
-func impaired(check *types.InstanceStatusSummary) (since time.Time, failing bool) {
-	if check == nil || check.Status != types.SummaryStatusImpaired {
-		return since, false
-	}
-	detail, _ := lo.Find(check.Details, func(d types.InstanceStatusDetails) bool { return d.Status == types.StatusTypeFailed })
-	return aws.ToTime(detail.ImpairedSince).UTC(), true
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/fleet"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/instances"
@@ -65,8 +66,11 @@ type Options struct {
 // Provider launches a cluster's nodes on EC2.
 type Provider struct {
 	classes.Kind
-	// Launcher provides Launch, and holds the parts that launches share with the rest.
+	*awsapi.Account
+	// Launcher provides Launch and InstanceTypes, and holds the parts that launches share with the rest.
 	*fleet.Launcher
+	// Client provides Terminate and TagRegistered.
+	*instances.Client
 
 	options  Options
 	network  *lookup.Network
@@ -104,7 +108,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	}
 	launcher := fleet.NewLauncher(account, cluster, types)
 	return &Provider{
-		Launcher: launcher,
+		Account: account, Launcher: launcher, Client: launcher.Instances,
 		options:  options,
 		network:  lookup.NewNetwork(account),
 		images:   lookup.Images{Cluster: cluster, SSM: ssm.NewFromConfig(account.Config)},
@@ -139,12 +143,6 @@ func (p *Provider) Start(ctx context.Context) error {
 	}
 }
 
-// InstanceTypes implements cloud.Provider. The result is sorted by name and must
-// not be changed. It is the same slice for as long as nothing in it changes.
-func (p *Provider) InstanceTypes(ctx context.Context, class model.NodeClass) ([]*catalog.InstanceType, error) {
-	return p.Classes.InstanceTypes(ctx, classes.EC2(class))
-}
-
 // Subnets implements cloud.Provider. A subnet that EC2 has just called full has no free address.
 func (p *Provider) Subnets(class model.NodeClass) []catalog.Subnet {
 	counts, view := p.network.Counts(classes.EC2(class).Status.Subnets), p.Unavailable.View()
@@ -158,7 +156,7 @@ func (p *Provider) Subnets(class model.NodeClass) []catalog.Subnet {
 
 // Get implements cloud.Provider.
 func (p *Provider) Get(ctx context.Context, providerID string) (*cloud.Instance, error) {
-	instance, err := p.Instances.Get(ctx, providerID)
+	instance, err := p.Client.Get(ctx, providerID)
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +165,7 @@ func (p *Provider) Get(ctx context.Context, providerID string) (*cloud.Instance,
 
 // List implements cloud.Provider.
 func (p *Provider) List(ctx context.Context) ([]*cloud.Instance, error) {
-	all, err := p.Instances.List(ctx)
+	all, err := p.Client.List(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -178,14 +176,4 @@ func (p *Provider) List(ctx context.Context) ([]*cloud.Instance, error) {
 		}
 		return &i.Instance
 	}), nil
-}
-
-// Terminate implements cloud.Provider.
-func (p *Provider) Terminate(ctx context.Context, providerID string) error {
-	return p.Instances.Terminate(ctx, providerID)
-}
-
-// TagRegistered implements cloud.Provider.
-func (p *Provider) TagRegistered(ctx context.Context, providerID, nodeName, claimName string) error {
-	return p.Instances.TagRegistered(ctx, providerID, nodeName, claimName)
 }

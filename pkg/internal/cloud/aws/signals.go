@@ -45,7 +45,7 @@ func (s *signals) Queue(name string) cloud.Queue {
 }
 
 func (s *signals) Avoid(instanceType, zone, capacityType, reason string) {
-	s.unavailable.Mark(unavailable.Offering(instanceType, zone, capacityType), reason)
+	s.unavailable.Mark(unavailable.Key{InstanceType: instanceType, Zone: zone, CapacityType: capacityType}, reason)
 }
 
 // ShiftedZones asks the Application Recovery Controller. While that gives no answer,
@@ -58,10 +58,10 @@ func (s *signals) ShiftedZones(ctx context.Context) ([]string, error) {
 		current = lo.OmitBy(s.expiries, func(_ string, expiry time.Time) bool { return !expiry.IsZero() && !s.Clock.Now().Before(expiry) })
 	}
 	for zone := range current {
-		s.unavailable.Mark(unavailable.Zone(zone), "zonal shift")
+		s.unavailable.Mark(unavailable.Key{Zone: zone}, "zonal shift")
 	}
 	for zone := range lo.OmitByKeys(s.expiries, lo.Keys(current)) {
-		s.unavailable.Clear(unavailable.Zone(zone))
+		s.unavailable.Clear(unavailable.Key{Zone: zone})
 	}
 	s.expiries = current
 	return slices.Sorted(maps.Keys(current)), err

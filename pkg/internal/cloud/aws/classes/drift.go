@@ -69,11 +69,10 @@ func (f facts) securityGroups() drift.Verdict {
 	if f.Instance == nil || len(f.Instance.SecurityGroupIDs) == 0 || len(f.class.Status.SecurityGroups) == 0 {
 		return drift.Verdict{}
 	}
-	wanted := lo.Map(f.class.Status.SecurityGroups, func(group awsv1.SecurityGroup, _ int) string { return group.ID })
 	set := func(ids []string) string {
 		return strings.Join(slices.Compact(slices.Sorted(slices.Values(ids))), ", ")
 	}
-	if own, wanted := set(f.Instance.SecurityGroupIDs), set(wanted); own != wanted {
+	if own, wanted := set(f.Instance.SecurityGroupIDs), set(nodeclass.SecurityGroupIDs(f.class)); own != wanted {
 		return drift.Because("SecurityGroupDrift", "the instance has %s, and EC2NodeClass %q selects %s", own, f.class.Name, wanted)
 	}
 	return drift.Verdict{}

@@ -3,6 +3,7 @@
 package classes
 
 import (
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -53,12 +54,15 @@ func (Kind) TaggedAnnotations() []string {
 	return []string{awsv1.TaggedAnnotationKey, awsv1.ClusterNameTaggedAnnotationKey}
 }
 
+// Prerequisites are the conditions of the lookups that every launch needs.
+var Prerequisites = []string{
+	awsv1.ConditionAMIsReady, awsv1.ConditionSubnetsReady, awsv1.ConditionSecurityGroupsReady,
+	awsv1.ConditionInstanceProfileReady, awsv1.ConditionPlacementGroupReady,
+}
+
 // Summarize sets a class's Ready condition from its others.
 func Summarize(class *awsv1.EC2NodeClass, now time.Time) {
-	dependencies := []string{
-		awsv1.ConditionAMIsReady, awsv1.ConditionSubnetsReady, awsv1.ConditionSecurityGroupsReady,
-		awsv1.ConditionInstanceProfileReady, awsv1.ConditionPlacementGroupReady, awsv1.ConditionValidationSucceeded,
-	}
+	dependencies := append(slices.Clone(Prerequisites), awsv1.ConditionValidationSucceeded)
 	if meta.FindStatusCondition(class.Status.Conditions, awsv1.ConditionCapacityReservationsReady) != nil {
 		dependencies = append(dependencies, awsv1.ConditionCapacityReservationsReady)
 	}

@@ -2,9 +2,9 @@
 package cni
 
 import (
-	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,11 +42,12 @@ func IsPlugin(set *appsv1.DaemonSet) bool {
 // Read finds the plugin among sets. A variable that is malformed, or comes from
 // another object, counts as unset.
 func Read(sets []*appsv1.DaemonSet) Settings {
-	at := slices.IndexFunc(sets, IsPlugin)
-	if at < 0 {
+	plugin, found := lo.Find(sets, IsPlugin)
+	if !found {
 		return Settings{}
 	}
-	env := environment(sets[at].Spec.Template.Spec.Containers)
+	container, _ := lo.Find(plugin.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return c.Name == pluginName })
+	env := lo.SliceToMap(container.Env, func(v corev1.EnvVar) (string, string) { return v.Name, v.Value })
 	number := func(name string, usual int) int {
 		if n, err := strconv.ParseInt(env[name], 10, 32); err == nil && n >= 0 {
 			return int(n)
@@ -69,18 +70,6 @@ func Read(sets []*appsv1.DaemonSet) Settings {
 		WarmPrefixes: number("WARM_PREFIX_TARGET", 1),
 		MaxENIs:      number("MAX_ENI", 0),
 	}
-}
-
-func environment(containers []corev1.Container) map[string]string {
-	env := map[string]string{}
-	for _, container := range containers {
-		if container.Name == pluginName {
-			for _, variable := range container.Env {
-				env[variable.Name] = variable.Value
-			}
-		}
-	}
-	return env
 }
 
 // Draw returns the addresses that a node holds, its own included, while it runs a

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/samber/lo"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -30,12 +31,7 @@ func (m mapping) get(key string) *yaml.Node {
 	return nil
 }
 
-func (m mapping) text(key string) string {
-	if value := m.get(key); value != nil {
-		return value.Value
-	}
-	return ""
-}
+func (m mapping) text(key string) string { return lo.FromPtr(m.get(key)).Value }
 
 // empty reports whether a field is missing or holds nothing.
 func (m mapping) empty(key string) bool {
@@ -156,8 +152,6 @@ func toBlockStyle(node *yaml.Node) {
 // parsed returns the tree of a text that is known to be valid.
 func parsed(text string) *yaml.Node {
 	var root yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &root); err != nil {
-		panic(err)
-	}
+	lo.Must0(yaml.Unmarshal([]byte(text), &root))
 	return root.Content[0]
 }

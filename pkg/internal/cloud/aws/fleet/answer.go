@@ -48,9 +48,7 @@ func (l *Launcher) read(fr *fleetRequest, out *ec2.CreateFleetOutput) outcome {
 	})
 	for _, instance := range started {
 		l.Groups.Launched(fr.placementGroup, instance.Zone)
-		if instance.ReservationID != "" {
-			l.Reservations.Take(instance.ReservationID)
-		}
+		l.Reservations.Take(instance.ReservationID, 1)
 	}
 
 	refusals := lo.Map(out.Errors, func(e types.CreateFleetError, _ int) refusal {
@@ -76,7 +74,7 @@ func (l *Launcher) instanceOf(fr *fleetRequest, chosen override, id string) *ins
 			ImageID:       chosen.image,
 			SubnetID:      chosen.subnet,
 			LaunchedAt:    l.Clock.Now(),
-			ClaimName:     fr.claimName,
+			ClaimName:     fr.identity[tags.NodeClaim],
 			SharedToken:   fr.identity[tags.Launch],
 			ReservationID: chosen.reservationID,
 		},

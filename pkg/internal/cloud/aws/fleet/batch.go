@@ -96,7 +96,7 @@ func (l *Launcher) share(ctx context.Context, request cloud.LaunchRequest, fr *f
 
 func (fr *fleetRequest) forBatch(token string, size int) *fleetRequest {
 	shared := *fr
-	shared.token, shared.size, shared.claimName, shared.identity = token, size, "", tags.Set{tags.Launch: token}
+	shared.token, shared.size, shared.identity = token, size, tags.Set{tags.Launch: token}
 	return &shared
 }
 

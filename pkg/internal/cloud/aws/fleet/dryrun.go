@@ -43,13 +43,13 @@ var errTooEarly = errors.New("too early for a dry run")
 
 // DryRun asks EC2 whether a class whose status is complete may launch. It returns a
 // *nodeclass.Problem if not, and any other error if EC2 gave no answer.
-func (l *Launcher) DryRun(ctx context.Context, class *awsv1.EC2NodeClass) error {
+func (l *Launcher) DryRun(ctx context.Context, class *awsv1.EC2NodeClass, cluster userdata.Cluster) error {
 	version := fmt.Sprint(class.UID, class.Generation, class.Status.InstanceProfile, class.Status.SecurityGroups, class.Status.AMIs)
 	cached, _ := l.dryRuns.Get(class.Name)
 	if known, ok := cached.(dryRunResult); ok && known.version == version {
 		return known.outcome
 	}
-	err := l.tryLaunch(ctx, class)
+	err := l.tryLaunch(ctx, class, cluster)
 	switch _, rejected := errors.AsType[*nodeclass.Problem](err); {
 	case errors.Is(err, errTooEarly):
 		return nil // The next resolution tries again.
@@ -61,14 +61,14 @@ func (l *Launcher) DryRun(ctx context.Context, class *awsv1.EC2NodeClass) error 
 	return err
 }
 
-func (l *Launcher) tryLaunch(ctx context.Context, class *awsv1.EC2NodeClass) error {
-	fr, err := l.trialRequest(ctx, class)
+func (l *Launcher) tryLaunch(ctx context.Context, class *awsv1.EC2NodeClass, cluster userdata.Cluster) error {
+	fr, err := l.trialRequest(ctx, class, cluster)
 	if err != nil {
 		return err
 	}
 	g := fr.groups[0]
 	if g.template, err = l.Templates.Ensure(ctx, g.spec); err != nil {
-		if refused := (refusal{code: awsapi.Code(err)}); refused.failure() != cloud.Misconfigured {
+		if refused := (refusal{code: awsapi.Code(err)}); refused.cause().failure != cloud.Misconfigured {
 			return err
 		}
 		return rejection("CreateLaunchTemplate", err)
@@ -89,11 +89,7 @@ func (l *Launcher) tryLaunch(ctx context.Context, class *awsv1.EC2NodeClass) err
 }
 
 // trialRequest returns a request for a common type, since a class knows nothing of its pools.
-func (l *Launcher) trialRequest(ctx context.Context, class *awsv1.EC2NodeClass) (*fleetRequest, error) {
-	info, err := l.Cluster.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (l *Launcher) trialRequest(ctx context.Context, class *awsv1.EC2NodeClass, cluster userdata.Cluster) (*fleetRequest, error) {
 	placed, err := l.Groups.Of(ctx, class)
 	if err != nil {
 		return nil, err
@@ -106,7 +102,7 @@ func (l *Launcher) trialRequest(ctx context.Context, class *awsv1.EC2NodeClass) 
 		only.instanceType = "m6g.large"
 	}
 	fr := &fleetRequest{class: class, size: 1, capacityType: catalog.OnDemand, placement: templates.Placement{GroupID: placed.ID}, groups: []*group{{overrides: []override{only}}}}
-	return fr, fr.render(info, dryRunPool, userdata.NodeOf(&karpv1.NodeClaim{}, catalog.OnDemand))
+	return fr, fr.render(cluster, dryRunPool, userdata.NodeOf(&karpv1.NodeClaim{}, catalog.OnDemand))
 }
 
 // authorize tries RunInstances too, which a real fleet calls with the same rights.
@@ -124,7 +120,7 @@ func (l *Launcher) authorize(ctx context.Context, fr *fleetRequest) error {
 		InstanceType:   types.InstanceType(g.overrides[0].instanceType), ImageId: &g.overrides[0].image,
 		NetworkInterfaces: []types.InstanceNetworkInterfaceSpecification{{
 			DeviceIndex: new(int32(0)), SubnetId: &g.overrides[0].subnet,
-			Groups: lo.Map(fr.class.Status.SecurityGroups, func(group awsv1.SecurityGroup, _ int) string { return group.ID }),
+			Groups: nodeclass.SecurityGroupIDs(fr.class),
 		}},
 		TagSpecifications: fr.tagSpecifications(types.ResourceTypeInstance, types.ResourceTypeVolume, types.ResourceTypeNetworkInterface),
 	})
@@ -135,12 +131,12 @@ func (l *Launcher) authorize(ctx context.Context, fr *fleetRequest) error {
 // one of the trial's instance type.
 func (l *Launcher) classify(action string, fr *fleetRequest, err error) error {
 	switch refused := (refusal{code: awsapi.Code(err), message: awsapi.Message(err)}); {
-	case awsapi.Denied(refused.code):
+	case refused.cause() == denied:
 		return rejection(action, err)
-	case templates.Missing(refused.code):
+	case refused.cause() == templateUnseen:
 		l.Templates.Forget(fr.groups[0].template)
 		return errTooEarly
-	case refused.profileUnseen():
+	case refused.cause() == profileUnseen:
 		return errTooEarly
 	case awsapi.Refused(err) && !awsapi.Throttled(refused.code):
 		return nil // This includes DryRunOperation, the answer to a call that is allowed.

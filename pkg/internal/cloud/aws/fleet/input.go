@@ -5,14 +5,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/samber/lo"
 
-	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // targetCapacityType returns the capacity type of a fleet that is not spot.
-func targetCapacityType(r templates.Reservation) types.DefaultTargetCapacityType {
+func targetCapacityType(r catalog.Reservation) types.DefaultTargetCapacityType {
 	switch {
-	case r.CapacityBlock:
+	case r.Type == nodeclass.CapacityBlock:
 		return types.DefaultTargetCapacityTypeCapacityBlock
 	case r.Interruptible:
 		return types.DefaultTargetCapacityTypeReservedCapacity

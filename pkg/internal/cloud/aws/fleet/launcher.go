@@ -232,11 +232,9 @@ func (l *Launcher) describe(ctx context.Context, class *awsv1.EC2NodeClass, laun
 		return nil, fmt.Errorf("describing the launched instance %s: %w", launched.ProviderID, err)
 	}
 	instance := launched.Instance
-	instance.Labels = map[string]string{
-		corev1.LabelInstanceTypeStable: launched.InstanceType,
-		corev1.LabelTopologyZone:       launched.Zone,
-		karpv1.CapacityTypeLabelKey:    launched.CapacityType,
-	}
+	offering := catalog.Offering{Zone: launched.Zone, ZoneID: nodeclass.ZoneID(class.Status.Subnets, launched.Zone), CapacityType: launched.CapacityType}
+	instance.Labels = offering.Labels(nodeclass.Cloud)
+	instance.Labels[corev1.LabelInstanceTypeStable] = launched.InstanceType
 	// The class may have lost the type or the zone since an earlier launch.
 	if t, ok := lo.Find(types, func(t *catalog.InstanceType) bool { return t.Name == launched.InstanceType }); ok {
 		maps.Copy(instance.Labels, t.Labels)
@@ -255,11 +253,6 @@ func (l *Launcher) describe(ctx context.Context, class *awsv1.EC2NodeClass, laun
 			if reservation.ID == launched.ReservationID {
 				maps.Copy(instance.Labels, reservation.Labels(nodeclass.Cloud))
 			}
-		}
-	}
-	for _, subnet := range class.Status.Subnets {
-		if subnet.Zone == launched.Zone && subnet.ZoneID != "" {
-			instance.Labels[awsv1.ZoneIDLabelKey] = subnet.ZoneID
 		}
 	}
 	return &instance, nil

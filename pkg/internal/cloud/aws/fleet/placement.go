@@ -53,14 +53,10 @@ func placementOf(claim *karpv1.NodeClaim, group lookup.PlacementGroup) (_ templa
 
 // emptiestReservation picks among the reservations of one type and zone, of which a
 // fleet may name only one. One that is full is still tried, as the room may have
-// gone to this very claim's earlier request.
-func emptiestReservation(claim *karpv1.NodeClaim, sold []catalog.Offering) (templates.Reservation, bool) {
+// gone to this very claim's earlier request. It returns the zero value if the claim allows none.
+func emptiestReservation(claim *karpv1.NodeClaim, sold []catalog.Offering) catalog.Reservation {
 	sold = lo.Filter(sold, func(o catalog.Offering, _ int) bool {
 		return lo.EveryBy(lo.Entries(o.Reservation.Labels(nodeclass.Cloud)), func(label lo.Entry[string, string]) bool { return allows(claim, label.Key, label.Value) })
 	})
-	if len(sold) == 0 {
-		return templates.Reservation{}, false
-	}
-	best := slices.MaxFunc(sold, func(a, b catalog.Offering) int { return cmp.Compare(a.Reservation.Available, b.Reservation.Available) }).Reservation
-	return templates.Reservation{ID: best.ID, CapacityBlock: best.Type == nodeclass.CapacityBlock, Interruptible: best.Interruptible}, true
+	return lo.MaxBy(sold, func(a, b catalog.Offering) bool { return a.Reservation.Available > b.Reservation.Available }).Reservation
 }

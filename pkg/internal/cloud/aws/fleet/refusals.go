@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/templates"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -27,23 +29,35 @@ type refusal struct {
 	echo          types.FleetLaunchTemplateOverrides
 }
 
-// shortage is why an offering cannot be had for now. Its remedy tells the user what
-// happens next and what would help.
-type shortage struct{ reason, remedy string }
+// cause is why EC2 refuses. Its remedy tells the user what happens next and what would
+// help. A lack of capacity also has a reason, with which offerings are marked.
+type cause struct {
+	failure        cloud.LaunchFailure
+	reason, remedy string
+}
+
+const tryAgain = "The launch will be tried again."
 
 var (
-	noCapacity      = &shortage{"no capacity", "Other offerings are used for 3 minutes; allow more instance types and zones to widen the choice."}
-	notOffered      = &shortage{"not offered", "Other offerings are used for 3 minutes."}
-	overQuota       = &shortage{"over the account's quota", "Smaller types and other families are used for 3 minutes; raise the quota in Service Quotas."}
-	subnetFull      = &shortage{"no free addresses in the subnet", "Other subnets are used for 3 minutes; free addresses, or select more subnets."}
-	noSpotRole      = &shortage{"no service-linked role for spot", "Spot is not used for 3 minutes; create the role with: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"}
-	reservationFull = &shortage{"the reservation is full", "Other capacity is used until the reservation has room again."}
-	groupRefuses    = &shortage{"refused by the placement group", "The class uses other offerings for 3 minutes."}
-	groupFull       = &shortage{"the placement group is full", "The class uses other zones for 3 minutes; a spread group holds 7 instances in each."}
+	noCapacity      = &cause{cloud.NoCapacity, "no capacity", "Other offerings are used for 3 minutes; allow more instance types and zones to widen the choice."}
+	notOffered      = &cause{cloud.NoCapacity, "not offered", "Other offerings are used for 3 minutes."}
+	overQuota       = &cause{cloud.NoCapacity, "over the account's quota", "Smaller types and other families are used for 3 minutes; raise the quota in Service Quotas."}
+	subnetFull      = &cause{cloud.NoCapacity, "no free addresses in the subnet", "Other subnets are used for 3 minutes; free addresses, or select more subnets."}
+	noSpotRole      = &cause{cloud.NoCapacity, "no service-linked role for spot", "Spot is not used for 3 minutes; create the role with: aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"}
+	reservationFull = &cause{cloud.NoCapacity, "the reservation is full", "Other capacity is used until the reservation has room again."}
+	groupRefuses    = &cause{cloud.NoCapacity, "refused by the placement group", "The class uses other offerings for 3 minutes."}
+	groupFull       = &cause{cloud.NoCapacity, "the placement group is full", "The class uses other zones for 3 minutes; a spread group holds 7 instances in each."}
+
+	denied  = &cause{failure: cloud.Misconfigured, remedy: "Check the controller's IAM policy and the account's service control policies."}
+	invalid = &cause{failure: cloud.Misconfigured, remedy: "Correct the EC2NodeClass."}
+	// New templates and profiles take a while to be seen.
+	templateUnseen = &cause{failure: cloud.Transient, remedy: tryAgain}
+	profileUnseen  = &cause{failure: cloud.Transient, remedy: tryAgain}
+	otherCause     = &cause{failure: cloud.Transient, remedy: tryAgain}
 )
 
 // shortages are keyed by error code.
-var shortages = map[string]*shortage{
+var shortages = map[string]*cause{
 	"InsufficientInstanceCapacity":                      noCapacity,
 	"UnfulfillableCapacity":                             noCapacity,
 	"InsufficientCapacity":                              noCapacity,
@@ -60,37 +74,42 @@ var shortages = map[string]*shortage{
 	"InvalidCapacityReservationId.NotFound":             reservationFull,
 }
 
-// shortage says why the refused offerings cannot be had for now, or returns nil for
-// a refusal of another kind. A placement group's limits have no codes of their own.
-func (r refusal) shortage() *shortage {
+// cause reads the message too, since a placement group's limits have no codes of their own.
+func (r refusal) cause() *cause {
 	switch message := strings.ToLower(r.message); {
-	case awsapi.Denied(r.code), r.code == "InvalidPlacementGroup.Unknown":
-		return nil
+	case awsapi.Denied(r.code):
+		return denied
+	case r.code == "InvalidPlacementGroup.Unknown":
+		return invalid
 	case strings.Contains(message, "limit") && strings.Contains(message, "spread placement group"):
 		return groupFull
 	case strings.Contains(message, "placement group"):
 		return groupRefuses
-	default:
+	case shortages[r.code] != nil:
 		return shortages[r.code]
+	case templates.Missing(r.code):
+		return templateUnseen
+	case strings.Contains(r.message, "Invalid IAM Instance Profile"):
+		return profileUnseen
+	case strings.HasPrefix(r.code, "Invalid"), strings.HasPrefix(r.code, "Missing"),
+		r.code == "UnsupportedOperation", r.code == "TagLimitExceeded", r.code == "TagPolicyViolation":
+		return invalid
+	default:
+		return otherCause
 	}
-}
-
-func (r refusal) profileUnseen() bool {
-	return strings.Contains(r.message, "Invalid IAM Instance Profile")
 }
 
 // remember keeps later launches from meeting the same refusal.
 func (l *Launcher) remember(fr *fleetRequest, refused refusal) {
 	for _, zone := range lo.UniqMap(fr.matching(refused.echo), func(sent override, _ int) string { return sent.zone }) {
-		subnet, _ := lo.Find(fr.subnets, func(subnet awsv1.Subnet) bool { return subnet.Zone == zone })
-		metrics.LaunchFailures.WithLabelValues(zone, subnet.ZoneID, fr.capacityType, refused.code).Inc()
+		metrics.LaunchFailures.WithLabelValues(zone, nodeclass.ZoneID(fr.subnets, zone), fr.capacityType, refused.code).Inc()
 	}
-	switch cause := refused.shortage(); {
-	case templates.Missing(refused.code):
+	switch cause := refused.cause(); {
+	case cause == templateUnseen:
 		l.Templates.Forget(lo.Map(fr.groups, func(g *group, _ int) string { return g.template })...)
-	case awsapi.Denied(refused.code):
+	case cause == denied:
 		l.dryRuns.Delete(fr.class.Name) // The next dry run puts it in the class's conditions.
-	case cause != nil:
+	case cause.failure == cloud.NoCapacity:
 		for _, sent := range fr.matching(refused.echo) {
 			l.avoid(fr, sent, cause)
 		}
@@ -98,22 +117,22 @@ func (l *Launcher) remember(fr *fleetRequest, refused refusal) {
 }
 
 // avoid marks as much as a shortage of one override says is unavailable.
-func (l *Launcher) avoid(fr *fleetRequest, sent override, cause *shortage) {
-	key := unavailable.Offering(sent.instanceType, sent.zone, fr.capacityType)
+func (l *Launcher) avoid(fr *fleetRequest, sent override, cause *cause) {
+	key := unavailable.Key{InstanceType: sent.instanceType, Zone: sent.zone, CapacityType: fr.capacityType}
 	switch {
 	case cause == noSpotRole:
-		key = unavailable.CapacityType(catalog.Spot)
+		key = unavailable.Key{CapacityType: catalog.Spot}
 	case cause == subnetFull:
-		key = unavailable.Subnet(sent.subnet)
+		key = unavailable.Key{Subnet: sent.subnet}
 	case cause == groupFull:
-		key = unavailable.Zone(sent.zone).For(fr.class.Name)
+		key = unavailable.Key{Zone: sent.zone, Class: fr.class.Name}
 	case sent.reservationID != "" && (cause == reservationFull || cause == noCapacity):
-		l.Reservations.Exhaust(sent.reservationID) // Another of the same type and zone may have room.
+		l.Reservations.Take(sent.reservationID, math.MaxInt) // Another of the same type and zone may have room.
 		return
 	case cause == overQuota:
 		key = unavailable.Quota(sent.instanceType, sent.vcpus, fr.capacityType)
 	case fr.placement != templates.Placement{}:
-		key = key.For(fr.class.Name) // Other hardware may well have room.
+		key.Class = fr.class.Name // Other hardware may well have room.
 	}
 	l.Unavailable.Mark(key, cause.reason)
 }
@@ -129,9 +148,9 @@ func (l *Launcher) failureAfter(fr *fleetRequest, refusals []refusal) *cloud.Lau
 	}
 	precedence := []cloud.LaunchFailure{cloud.Misconfigured, cloud.Transient, cloud.NoCapacity}
 	worst := slices.MinFunc(refusals, func(a, b refusal) int {
-		return cmp.Compare(slices.Index(precedence, a.failure()), slices.Index(precedence, b.failure()))
+		return cmp.Compare(slices.Index(precedence, a.cause().failure), slices.Index(precedence, b.cause().failure))
 	})
-	failure := &cloud.LaunchError{Failure: worst.failure(), Code: reasonOf(worst.code), Message: worst.sentence()}
+	failure := &cloud.LaunchError{Failure: worst.cause().failure, Code: reasonOf(worst.code), Message: worst.sentence()}
 	if failure.Failure != cloud.NoCapacity {
 		return failure
 	}
@@ -144,24 +163,10 @@ func (l *Launcher) failureAfter(fr *fleetRequest, refusals []refusal) *cloud.Lau
 			failure.Failure = cloud.Transient // The zone has another subnet to try.
 		default:
 			// EC2 need not name every override that it could not use.
-			l.avoid(fr, sent, lo.Ternary(worst.shortage() == notOffered, notOffered, noCapacity))
+			l.avoid(fr, sent, lo.Ternary(worst.cause() == notOffered, notOffered, noCapacity))
 		}
 	}
 	return failure
-}
-
-func (r refusal) failure() cloud.LaunchFailure {
-	switch {
-	case r.shortage() != nil:
-		return cloud.NoCapacity
-	case templates.Missing(r.code), r.profileUnseen():
-		return cloud.Transient // New templates and profiles take a while to be seen.
-	case awsapi.Denied(r.code), strings.HasPrefix(r.code, "Invalid"), strings.HasPrefix(r.code, "Missing"),
-		r.code == "UnsupportedOperation", r.code == "TagLimitExceeded", r.code == "TagPolicyViolation":
-		return cloud.Misconfigured
-	default:
-		return cloud.Transient
-	}
 }
 
 func (r refusal) sentence() string {
@@ -169,27 +174,14 @@ func (r refusal) sentence() string {
 	if r.echo.InstanceType != "" && r.echo.AvailabilityZone != nil {
 		subject = fmt.Sprintf("%s in %s", r.echo.InstanceType, *r.echo.AvailabilityZone)
 	}
-	return fmt.Sprintf("EC2 refused %s (%s): %s. %s", subject, r.code, strings.TrimSuffix(awsapi.Shorten(r.message), "."), r.remedy())
-}
-
-func (r refusal) remedy() string {
-	switch {
-	case r.shortage() != nil:
-		return r.shortage().remedy
-	case awsapi.Denied(r.code):
-		return "Check the controller's IAM policy and the account's service control policies."
-	case r.failure() == cloud.Misconfigured:
-		return "Correct the EC2NodeClass."
-	default:
-		return "The launch will be tried again."
-	}
+	return fmt.Sprintf("EC2 refused %s (%s): %s. %s", subject, r.code, strings.TrimSuffix(awsapi.Shorten(r.message), "."), r.cause().remedy)
 }
 
 // failureOf describes the failure of a call that cannot have started an instance.
 func failureOf(ctx context.Context, err error) *cloud.LaunchError {
 	log.FromContext(ctx).Error(err, "Could not prepare a launch")
 	refused := refusal{code: awsapi.Code(err)}
-	failure := lo.Ternary(refused.failure() == cloud.Misconfigured, cloud.Misconfigured, cloud.Transient)
+	failure := lo.Ternary(refused.cause().failure == cloud.Misconfigured, cloud.Misconfigured, cloud.Transient)
 	return &cloud.LaunchError{Failure: failure, Code: reasonOf(refused.code), Message: "The launch could not be prepared: " + awsapi.Summary(err)}
 }
 

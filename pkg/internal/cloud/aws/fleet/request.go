@@ -32,12 +32,13 @@ const (
 // that a process that has lost those marks builds the same request.
 type fleetRequest struct {
 	class        *awsv1.EC2NodeClass
-	claimName    string
 	token        string
 	capacityType string
 	size         int
 	// repriced is set if an overlay has made the ranking differ from what EC2's own prices give.
 	repriced bool
+	// unreserved keeps an on-demand instance from the room of an open reservation that a plan counts on.
+	unreserved bool
 	// tags are those that a pool's launches share, and identity is how this one is found.
 	tags, identity tags.Set
 	placementGroup lookup.PlacementGroup
@@ -59,7 +60,7 @@ type groupKey struct {
 	maxPods     int64
 	reserved    nodeclass.Reserved
 	efas        int32
-	reservation templates.Reservation
+	reservation catalog.Reservation
 }
 
 // override is one type and subnet that the fleet may choose.
@@ -97,7 +98,7 @@ func (l *Launcher) newRequest(ctx context.Context, request cloud.LaunchRequest) 
 		return nil, failureOf(ctx, err)
 	}
 
-	fr := &fleetRequest{class: class, claimName: claim.Name, token: request.Token, size: 1, subnets: allowedSubnets(request)}
+	fr := &fleetRequest{class: class, token: request.Token, size: 1, subnets: allowedSubnets(request)}
 	fr.repriced = claim.Annotations[karpv1alpha1.PriceOverlayAppliedAnnotationKey] == "true"
 	if fr.placementGroup, err = l.Groups.Of(ctx, class); err != nil {
 		return nil, failureOf(ctx, err)
@@ -112,6 +113,7 @@ func (l *Launcher) newRequest(ctx context.Context, request cloud.LaunchRequest) 
 			Message: fmt.Sprintf("EC2NodeClass %q can no longer launch any of the planned offerings.", class.Name)}
 	}
 
+	fr.unreserved = fr.capacityType == catalog.OnDemand && l.Reservations.Enabled
 	fr.identity = tags.Set{tags.NodeClaim: claim.Name, tags.NodeClaimUID: string(claim.UID)}
 	if err := fr.render(info, claim.Labels[tags.NodePool], userdata.NodeOf(claim, fr.capacityType)); err != nil {
 		return nil, misconfigured("InvalidUserData", class, err.Error())
@@ -130,7 +132,7 @@ func (fr *fleetRequest) render(cluster userdata.Cluster, pool string, node userd
 		}
 		g.spec = templates.Spec{
 			Class: fr.class, UserData: data, Tags: fr.tags, Spot: fr.capacityType == catalog.Spot, IPv6: cluster.IPv6(), EFAs: g.key.efas,
-			Reservation: g.key.reservation, Placement: fr.placement,
+			Reservation: g.key.reservation, Unreserved: fr.unreserved, Placement: fr.placement,
 		}
 	}
 	return nil
@@ -173,15 +175,10 @@ func (l *Launcher) addOverrides(fr *fleetRequest, request cloud.LaunchRequest, i
 			continue
 		}
 		key := groupKey{maxPods: t.Capacity.Pods().Value(), reserved: nodeclass.DisplacedReserved(fr.class, t)}
-		switch offering.CapacityType {
-		case catalog.Reserved:
-			var found bool
-			if key.reservation, found = emptiestReservation(request.Claim, sold); !found {
+		if offering.CapacityType == catalog.Reserved {
+			if key.reservation = emptiestReservation(request.Claim, sold); key.reservation.ID == "" {
 				continue
 			}
-		case catalog.OnDemand:
-			// Otherwise it could take the room of an open reservation that a plan counts on.
-			key.reservation.None = l.Reservations.Enabled
 		}
 		if wantsEFA {
 			key.efas = int32(max(0, min(t.Capacity.Name(nodeclass.ResourceEFA, "").Value(), math.MaxInt32)))

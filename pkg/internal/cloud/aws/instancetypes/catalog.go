@@ -13,7 +13,6 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
-	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Catalog is what one region sells now. It is safe for concurrent use.
@@ -23,7 +22,7 @@ type Catalog struct {
 	latest atomic.Pointer[listing]
 	// refreshing is held during a refresh, and guards the fields below.
 	refreshing sync.Mutex
-	types      []described
+	types      []nodeclass.Machine
 	prices     prices
 }
 
@@ -88,10 +87,11 @@ func (c *Catalog) build(complete bool) *listing {
 	region := &nodeclass.Region{Name: c.Config.Region, PricesDate: c.prices.date(), SpotEstimated: c.prices.spotEstimated()}
 	unpriced := map[offeringKey]bool{}
 	for _, t := range c.types {
-		machine := nodeclass.Machine{Type: t.facts}
-		for _, key := range t.offerings {
-			if price := c.prices.of(key); price > 0 {
-				machine.Offerings = append(machine.Offerings, catalog.Offering{Zone: key.zone, CapacityType: key.capacityType, Price: price})
+		machine := nodeclass.Machine{Type: t.Type}
+		for _, offering := range t.Offerings {
+			key := offeringKey{t.Name, offering.Zone, offering.CapacityType}
+			if offering.Price = c.prices.of(key); offering.Price > 0 {
+				machine.Offerings = append(machine.Offerings, offering)
 			} else {
 				unpriced[key] = true
 			}

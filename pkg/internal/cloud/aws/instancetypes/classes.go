@@ -9,9 +9,11 @@ import (
 	"sync"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/lookup"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/unavailable"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
@@ -40,9 +42,10 @@ type entry struct {
 	marked       []*catalog.InstanceType
 }
 
-// InstanceTypes returns what a resolved class can launch, sorted by name. It
-// returns the same slice for as long as nothing in it changes.
-func (c *Classes) InstanceTypes(ctx context.Context, class *awsv1.EC2NodeClass) ([]*catalog.InstanceType, error) {
+// InstanceTypes returns what a resolved class can launch, sorted by name. The result
+// must not be changed. It is the same slice for as long as nothing in it changes.
+func (c *Classes) InstanceTypes(ctx context.Context, nodeClass model.NodeClass) ([]*catalog.InstanceType, error) {
+	class := classes.EC2(nodeClass)
 	if len(class.Status.Subnets) == 0 || len(class.Status.AMIs) == 0 {
 		return nil, fmt.Errorf("EC2NodeClass %q has no subnets or no images in its status; see its conditions", class.Name)
 	}

@@ -14,17 +14,12 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/ec2data"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/awsapi"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
-// described is an instance type and where and how EC2 sells it.
-type described struct {
-	facts     *ec2data.Type
-	offerings []offeringKey
-}
-
-// describe returns the types that can be nodes, sorted by name.
-func describe(ctx context.Context, client *ec2.Client) ([]described, error) {
+// describe returns the types that can be nodes, sorted by name and without prices.
+func describe(ctx context.Context, client *ec2.Client) ([]nodeclass.Machine, error) {
 	offeringPages := ec2.NewDescribeInstanceTypeOfferingsPaginator(client, &ec2.DescribeInstanceTypeOfferingsInput{
 		LocationType: types.LocationTypeAvailabilityZone, MaxResults: new(int32(1000)),
 	})
@@ -42,25 +37,25 @@ func describe(ctx context.Context, client *ec2.Client) ([]described, error) {
 	if err != nil {
 		return nil, err
 	}
-	var all []described
+	var all []nodeclass.Machine
 	for _, info := range infos {
 		if facts, ok := factsOf(info); ok && len(zones[info.InstanceType]) > 0 {
-			all = append(all, described{facts, offeringsOf(info, zones[info.InstanceType])})
+			all = append(all, nodeclass.Machine{Type: facts, Offerings: offeringsOf(info, zones[info.InstanceType])})
 		}
 	}
 	if len(all) == 0 {
 		return nil, errors.New("EC2 lists no instance type that can be a node")
 	}
-	slices.SortFunc(all, func(a, b described) int { return cmp.Compare(a.facts.Name, b.facts.Name) })
-	return slices.CompactFunc(all, func(a, b described) bool { return a.facts.Name == b.facts.Name }), nil
+	slices.SortFunc(all, func(a, b nodeclass.Machine) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(all, func(a, b nodeclass.Machine) bool { return a.Name == b.Name }), nil
 }
 
 // offeringsOf relies on EC2's usage classes being named as the capacity types are.
-func offeringsOf(info types.InstanceTypeInfo, zones []string) (offerings []offeringKey) {
+func offeringsOf(info types.InstanceTypeInfo, zones []string) (offerings []catalog.Offering) {
 	for _, zone := range slices.Compact(slices.Sorted(slices.Values(zones))) {
 		for _, capacityType := range []string{catalog.OnDemand, catalog.Spot} {
 			if slices.Contains(info.SupportedUsageClasses, types.UsageClassType(capacityType)) {
-				offerings = append(offerings, offeringKey{string(info.InstanceType), zone, capacityType})
+				offerings = append(offerings, catalog.Offering{Zone: zone, CapacityType: capacityType})
 			}
 		}
 	}

@@ -63,18 +63,11 @@ func (f Images) find(ctx context.Context, class *awsv1.EC2NodeClass) (found []aw
 		found, err = f.aliased(ctx, family, release, info.Version)
 		return found, fmt.Sprintf("check that %s has the release %q for Kubernetes %s%s", family, release, info.Version, supportedVersions[family]), err
 	}
-	var candidates []image
-	for _, term := range class.Spec.AMISelectorTerms {
-		matches, err := f.matching(ctx, term)
-		if err != nil {
-			return nil, "", err
-		}
-		candidates = append(candidates, matches...)
-	}
+	candidates, err := lo.FlatMapErr(class.Spec.AMISelectorTerms, func(term awsv1.AMISelectorTerm, _ int) ([]image, error) { return f.matching(ctx, term) })
 	for _, best := range lo.UniqBy(sorted(candidates), func(i image) string { return i.architecture }) {
 		found = append(found, best.AMI)
 	}
-	return found, "check their names, owners, tags, IDs and parameters", nil
+	return found, "check their names, owners, tags, IDs and parameters", err
 }
 
 func (f Images) matching(ctx context.Context, term awsv1.AMISelectorTerm) ([]image, error) {

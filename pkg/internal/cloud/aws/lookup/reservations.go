@@ -126,19 +126,12 @@ func (rs *Reservations) Of(ctx context.Context, class *awsv1.EC2NodeClass) []Res
 	return reservations
 }
 
-// Take counts an instance that was launched into a reservation.
-func (rs *Reservations) Take(id string) {
-	rs.lower(id, func(available int) int { return max(0, available-1) })
-}
-
-// Exhaust notes that EC2 has found a reservation full.
-func (rs *Reservations) Exhaust(id string) { rs.lower(id, func(int) int { return 0 }) }
-
-func (rs *Reservations) lower(id string, change func(int) int) {
+// Take lowers a reservation's room by a number of instances, or to none if it has less.
+func (rs *Reservations) Take(id string, instances int) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if e := rs.entries[id]; e != nil {
-		e.available, e.loweredAt = change(e.available), rs.Clock.Now()
+		e.available, e.loweredAt = max(0, e.available-instances), rs.Clock.Now()
 	}
 }
 

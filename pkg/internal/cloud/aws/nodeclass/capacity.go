@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -115,10 +116,7 @@ func (c *parsedClass) storage(nvmeGB int) resource.Quantity {
 	if c.class.Spec.InstanceStorePolicy == awsv1.InstanceStorePolicyRAID0 && nvmeGB > 0 && !c.family.windows() {
 		return *resource.NewScaledQuantity(int64(nvmeGB), resource.Giga)
 	}
-	data := disk{gib: customDiskGiB}
-	if n := len(c.family.disks); n > 0 {
-		data = c.family.disks[n-1]
-	}
+	data := lo.LastOr(c.family.disks, disk{gib: customDiskGiB})
 	var volume *awsv1.BlockDevice
 	for _, mapping := range c.class.Spec.BlockDeviceMappings {
 		if mapping.RootVolume {

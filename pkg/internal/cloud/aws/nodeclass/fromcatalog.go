@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
@@ -31,8 +32,7 @@ func FromCatalog(class *awsv1.EC2NodeClass, types []*catalog.InstanceType) ([]*c
 	for _, original := range types {
 		t := *original
 		if c.family.windows() {
-			t.Labels = make(map[string]string, len(original.Labels)+2)
-			maps.Copy(t.Labels, original.Labels)
+			t.Labels = lo.Assign(original.Labels)
 			c.family.setOSLabels(t.Labels)
 		}
 		t.Offerings = c.zones.narrow(t.Offerings, false)

@@ -16,6 +16,7 @@ const EFAOnly = "efa-only"
 // runsOn reports whether the hardware can do what the class asks for.
 func (c *parsedClass) runsOn(t *ec2data.Type) bool {
 	spec := c.class.Spec
+	efas, _ := efaOnlyInterfaces(c.class)
 	switch {
 	case spec.ConnectionTracking != nil && t.Hypervisor == "xen":
 		return false
@@ -23,20 +24,11 @@ func (c *parsedClass) runsOn(t *ec2data.Type) bool {
 		return false
 	case c.family.name == awsv1.AMIFamilyAL2023 && strings.HasPrefix(t.Name, "a1."):
 		return false // AL2023 needs ARMv8.2, which the first Graviton lacks.
-	default:
-		return holdsInterfaces(t, c.class)
+	default: // Every network card is taken to have the limit of the default one.
+		return efas <= t.EFAs && lo.EveryBy(spec.NetworkInterfaces, func(nic awsv1.NetworkInterface) bool {
+			return int(nic.NetworkCardIndex) < t.Cards() && int(nic.DeviceIndex) < t.ENIs
+		})
 	}
-}
-
-// holdsInterfaces takes every network card to have the limit of the default one.
-func holdsInterfaces(t *ec2data.Type, class *awsv1.EC2NodeClass) bool {
-	for _, nic := range class.Spec.NetworkInterfaces {
-		if int(nic.NetworkCardIndex) >= t.Cards() || int(nic.DeviceIndex) >= t.ENIs {
-			return false
-		}
-	}
-	efas, _ := efaOnlyInterfaces(class)
-	return efas <= t.EFAs
 }
 
 func efaOnlyInterfaces(class *awsv1.EC2NodeClass) (all, onFirstCard int) {

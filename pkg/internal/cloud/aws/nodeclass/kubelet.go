@@ -113,19 +113,13 @@ func (k kubelet) sets(name corev1.ResourceName) bool {
 // that reserves memory for the given number of pods.
 func (k kubelet) allocatable(name corev1.ResourceName, capacity resource.Quantity, pods int64) resource.Quantity {
 	total := amountOf(name, capacity)
-	reserved, ok := k.kubeReserved[name]
-	if !ok {
-		reserved = defaultKubeReserved(name, total, pods)
-	}
+	reserved := lo.ValueOr(k.kubeReserved, name, defaultKubeReserved(name, total, pods))
 	return quantityOf(name, max(0, k.beforeKubeReserved(name, total)-reserved))
 }
 
 // beforeKubeReserved returns what system-reserved and the hard eviction threshold leave.
 func (k kubelet) beforeKubeReserved(name corev1.ResourceName, total int64) int64 {
-	eviction, ok := k.evictionHard[name]
-	if !ok {
-		eviction = defaultEviction[name]
-	}
+	eviction := lo.ValueOr(k.evictionHard, name, defaultEviction[name])
 	left := total
 	for _, part := range []int64{k.systemReserved[name], eviction.amount, int64(math.Ceil(float64(total) * eviction.percent / 100))} {
 		left = max(0, left-part)

@@ -8,7 +8,9 @@ package nodeclass
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
@@ -77,6 +79,22 @@ func Validate(class *awsv1.EC2NodeClass) error {
 	_, familyErr := familyOf(class)
 	_, kubeletErr := parseKubelet(class.Spec.Kubelet)
 	return cmp.Or(familyErr, kubeletErr, validateInterfaces(class))
+}
+
+// MetadataOptions returns the class's options with the API server's defaults.
+func MetadataOptions(class *awsv1.EC2NodeClass) *awsv1.MetadataOptions {
+	given := lo.FromPtr(class.Spec.MetadataOptions)
+	return &awsv1.MetadataOptions{
+		HTTPEndpoint:            cmp.Or(given.HTTPEndpoint, "enabled"),
+		HTTPProtocolIPv6:        cmp.Or(given.HTTPProtocolIPv6, "disabled"),
+		HTTPPutResponseHopLimit: cmp.Or(given.HTTPPutResponseHopLimit, new(int64(1))),
+		HTTPTokens:              cmp.Or(given.HTTPTokens, "required"),
+	}
+}
+
+// SecurityGroupIDs returns those in the class's status, sorted.
+func SecurityGroupIDs(class *awsv1.EC2NodeClass) []string {
+	return slices.Sorted(slices.Values(lo.Map(class.Status.SecurityGroups, func(g awsv1.SecurityGroup, _ int) string { return g.ID })))
 }
 
 // parsedClass is a class in the form that is applied to each type.

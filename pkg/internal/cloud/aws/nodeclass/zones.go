@@ -39,3 +39,9 @@ func (z zones) place(o catalog.Offering, namesAssumed bool) (catalog.Offering, b
 	}
 	return o, len(z) == 0
 }
+
+// ZoneID returns the ID of a zone, or "" if none of the subnets gives it.
+func ZoneID(subnets []awsv1.Subnet, zone string) string {
+	subnet, _ := lo.Find(subnets, func(s awsv1.Subnet) bool { return s.Zone == zone && s.ZoneID != "" })
+	return subnet.ZoneID
+}

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
@@ -47,13 +46,7 @@ func (Provider) Upgrade(objects []manifests.Object) []manifests.Upgraded {
 // AdmitClass implements manifests.Provider.
 func (Provider) AdmitClass(class model.NodeClass) error {
 	own := classes.EC2(class)
-	given := lo.FromPtr(own.Spec.MetadataOptions)
-	own.Spec.MetadataOptions = &awsv1.MetadataOptions{
-		HTTPEndpoint:            cmp.Or(given.HTTPEndpoint, "enabled"),
-		HTTPProtocolIPv6:        cmp.Or(given.HTTPProtocolIPv6, "disabled"),
-		HTTPPutResponseHopLimit: cmp.Or(given.HTTPPutResponseHopLimit, new(int64(1))),
-		HTTPTokens:              cmp.Or(given.HTTPTokens, "required"),
-	}
+	own.Spec.MetadataOptions = nodeclass.MetadataOptions(own)
 	return nodeclass.Validate(own)
 }
 

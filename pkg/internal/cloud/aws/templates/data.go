@@ -12,6 +12,7 @@ import (
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/tags"
+	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
 )
 
 // Spec is everything that goes into a launch template. The image, type and subnet
@@ -27,19 +28,11 @@ type Spec struct {
 	// gets those instead.
 	EFAs int32
 
-	Reservation Reservation
+	// Reservation, if it has an ID, is the only one that the instance may use. Otherwise
+	// EC2 uses any open one that matches, unless Unreserved is set.
+	Reservation catalog.Reservation
+	Unreserved  bool
 	Placement   Placement
-}
-
-// Reservation says which capacity reservation an instance runs in. The zero value
-// leaves that to EC2, which uses any open one that matches.
-type Reservation struct {
-	// ID names the only reservation that the instance may use.
-	ID string
-	// CapacityBlock and Interruptible are the kind of that reservation.
-	CapacityBlock, Interruptible bool
-	// None keeps an instance without an ID out of every reservation.
-	None bool
 }
 
 // Placement says what hardware an instance runs on. The zero value is any shared host.
@@ -57,12 +50,12 @@ func (s Spec) data() *types.RequestLaunchTemplateData {
 		IamInstanceProfile:  &types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: new(s.Class.Status.InstanceProfile)},
 		Monitoring:          &types.LaunchTemplatesMonitoringRequest{Enabled: new(lo.FromPtr(s.Class.Spec.DetailedMonitoring))},
 		UserData:            lo.EmptyableToPtr(base64.StdEncoding.EncodeToString([]byte(s.UserData))),
-		MetadataOptions:     metadataOptions(lo.FromPtr(s.Class.Spec.MetadataOptions)),
+		MetadataOptions:     metadataOptions(nodeclass.MetadataOptions(s.Class)),
 		BlockDeviceMappings: lo.Map(nodeclass.Disks(s.Class), blockDevice),
 		NetworkInterfaces:   s.interfaces(),
 		TagSpecifications:   []types.LaunchTemplateTagSpecificationRequest{{ResourceType: types.ResourceTypeNetworkInterface, Tags: s.Tags.EC2()}},
 	}
-	s.Reservation.addTo(data)
+	s.addReservation(data)
 	if p := s.Placement; p != (Placement{}) {
 		data.Placement = &types.LaunchTemplatePlacementRequest{
 			GroupId: lo.EmptyableToPtr(p.GroupID), PartitionNumber: lo.EmptyableToPtr(p.Partition), Tenancy: types.Tenancy(p.Tenancy),
@@ -79,28 +72,29 @@ func (s Spec) data() *types.RequestLaunchTemplateData {
 	return data
 }
 
-func (r Reservation) addTo(data *types.RequestLaunchTemplateData) {
+func (s Spec) addReservation(data *types.RequestLaunchTemplateData) {
+	r := s.Reservation
 	if r.ID != "" {
 		data.CapacityReservationSpecification = &types.LaunchTemplateCapacityReservationSpecificationRequest{
 			CapacityReservationPreference: types.CapacityReservationPreferenceCapacityReservationsOnly,
 			CapacityReservationTarget:     &types.CapacityReservationTarget{CapacityReservationId: &r.ID},
 		}
-	} else if r.None {
+	} else if s.Unreserved {
 		data.CapacityReservationSpecification = &types.LaunchTemplateCapacityReservationSpecificationRequest{CapacityReservationPreference: types.CapacityReservationPreferenceNone}
 	}
-	if r.CapacityBlock {
+	if r.Type == nodeclass.CapacityBlock {
 		data.InstanceMarketOptions = &types.LaunchTemplateInstanceMarketOptionsRequest{MarketType: types.MarketTypeCapacityBlock}
 	} else if r.Interruptible {
 		data.InstanceMarketOptions = &types.LaunchTemplateInstanceMarketOptionsRequest{MarketType: types.MarketTypeInterruptibleCapacityReservation}
 	}
 }
 
-func metadataOptions(o awsv1.MetadataOptions) *types.LaunchTemplateInstanceMetadataOptionsRequest {
+func metadataOptions(o *awsv1.MetadataOptions) *types.LaunchTemplateInstanceMetadataOptionsRequest {
 	return &types.LaunchTemplateInstanceMetadataOptionsRequest{
-		HttpEndpoint:            types.LaunchTemplateInstanceMetadataEndpointState(cmp.Or(o.HTTPEndpoint, "enabled")),
-		HttpProtocolIpv6:        types.LaunchTemplateInstanceMetadataProtocolIpv6(cmp.Or(o.HTTPProtocolIPv6, "disabled")),
-		HttpTokens:              types.LaunchTemplateHttpTokensState(cmp.Or(o.HTTPTokens, "required")),
-		HttpPutResponseHopLimit: cmp.Or(narrow(o.HTTPPutResponseHopLimit), new(int32(1))),
+		HttpEndpoint:            types.LaunchTemplateInstanceMetadataEndpointState(o.HTTPEndpoint),
+		HttpProtocolIpv6:        types.LaunchTemplateInstanceMetadataProtocolIpv6(o.HTTPProtocolIPv6),
+		HttpTokens:              types.LaunchTemplateHttpTokensState(o.HTTPTokens),
+		HttpPutResponseHopLimit: narrow(o.HTTPPutResponseHopLimit),
 		// The metadata service cannot hold the mandatory tags, whose keys have a slash.
 		InstanceMetadataTags: types.LaunchTemplateInstanceMetadataTagsStateDisabled,
 	}
@@ -142,10 +136,7 @@ func (s Spec) layout() []awsv1.NetworkInterface {
 }
 
 func (s Spec) interfaces() []types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequest {
-	spec := s.Class.Spec
-	groups := lo.Map(s.Class.Status.SecurityGroups, func(g awsv1.SecurityGroup, _ int) string { return g.ID })
-	slices.Sort(groups)
-
+	spec, groups := s.Class.Spec, nodeclass.SecurityGroupIDs(s.Class)
 	var interfaces []types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequest
 	for _, nic := range s.layout() {
 		request := types.LaunchTemplateInstanceNetworkInterfaceSpecificationRequest{

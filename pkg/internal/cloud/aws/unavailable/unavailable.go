@@ -2,6 +2,7 @@
 package unavailable
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 	"time"
@@ -10,40 +11,22 @@ import (
 	"k8s.io/utils/clock"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/nodeclass"
 )
 
 // Duration is how long a refusal is remembered.
 const Duration = 3 * time.Minute
 
-// Key names an offering, a whole capacity type, a zone, a subnet, or a quota from a
-// size up.
+// Key names what is unavailable: an offering, a whole capacity type, a zone by its name
+// or its ID, a subnet without free addresses, or what Quota returns.
 type Key struct {
-	instanceType, zone, capacityType, subnet string
-	quota                                    quota
-	vcpus                                    int64
-	// class is set if the refusal says nothing of other classes' launches.
-	class string
+	InstanceType, Zone, CapacityType, Subnet string
+	// Class narrows the key of an offering or a zone to the launches of one class.
+	Class string
+
+	quota quota
+	vcpus int64
 }
-
-// Zone returns the key of every offering in a zone, given by its name or its ID.
-func Zone(nameOrID string) Key { return Key{zone: nameOrID} }
-
-// For narrows the key of an offering or a zone to the launches of one class.
-func (k Key) For(class string) Key {
-	k.class = class
-	return k
-}
-
-// Offering returns the key of one offering.
-func Offering(instanceType, zone, capacityType string) Key {
-	return Key{instanceType: instanceType, zone: zone, capacityType: capacityType}
-}
-
-// CapacityType returns the key of every offering of a capacity type.
-func CapacityType(capacityType string) Key { return Key{capacityType: capacityType} }
-
-// Subnet returns the key of a subnet that has no free addresses.
-func Subnet(id string) Key { return Key{subnet: id} }
 
 // Cache holds the current refusals. It is safe for concurrent use.
 type Cache struct {
@@ -116,15 +99,7 @@ func (v *View) Empty() bool { return len(v.entries) == 0 }
 // ZoneReason says why no class may launch in a zone, or returns "". The subnets
 // give the zone's ID.
 func (v *View) ZoneReason(zone string, subnets []awsv1.Subnet) string {
-	for _, subnet := range subnets {
-		if subnet.Zone != zone || subnet.ZoneID == "" {
-			continue
-		}
-		if e, ok := v.entries[Zone(subnet.ZoneID)]; ok {
-			return e.reason
-		}
-	}
-	return v.entries[Zone(zone)].reason
+	return cmp.Or(v.entries[Key{Zone: nodeclass.ZoneID(subnets, zone)}].reason, v.entries[Key{Zone: zone}].reason)
 }
 
 // Reason says why a class cannot launch an offering into any of the subnets, or
@@ -133,8 +108,12 @@ func (v *View) Reason(class, instanceType string, vcpus int64, zone, capacityTyp
 	if reason := v.ZoneReason(zone, subnets); reason != "" {
 		return reason
 	}
-	offering := Offering(instanceType, zone, capacityType)
-	for _, key := range []Key{offering, offering.For(class), Zone(zone).For(class), CapacityType(capacityType)} {
+	for _, key := range []Key{
+		{InstanceType: instanceType, Zone: zone, CapacityType: capacityType},
+		{InstanceType: instanceType, Zone: zone, CapacityType: capacityType, Class: class},
+		{Zone: zone, Class: class},
+		{CapacityType: capacityType},
+	} {
 		if e, ok := v.entries[key]; ok {
 			return e.reason
 		}
@@ -142,14 +121,11 @@ func (v *View) Reason(class, instanceType string, vcpus int64, zone, capacityTyp
 	if least, refused := v.smallest[quota{quotaClass(instanceType), capacityType}]; refused && vcpus >= least.vcpus {
 		return v.entries[least].reason
 	}
-	return v.entries[Subnet(v.SubnetIn(zone, subnets))].reason
+	return v.entries[Key{Subnet: v.SubnetIn(zone, subnets)}].reason
 }
 
 // SubnetFull reports whether EC2 has found a subnet without free addresses.
-func (v *View) SubnetFull(id string) bool {
-	_, full := v.entries[Subnet(id)]
-	return full
-}
+func (v *View) SubnetFull(id string) bool { return lo.HasKey(v.entries, Key{Subnet: id}) }
 
 // SubnetIn returns the zone's first subnet that is not full, else its first
 // subnet, else "".

@@ -31,7 +31,7 @@ func renderAL2(b bootstrap) (string, error) {
 	}
 	option("use-max-pods", "false")
 	option("kubelet-extra-args", b.withDefaultThresholds(al2Thresholds).kubeletFlags())
-	return joinParts(append(parts, newPart(scriptType, script.String()+"\n")))
+	return joinParts(append(parts, newPart(scriptType, script.String()+"\n"))), nil
 }
 
 func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

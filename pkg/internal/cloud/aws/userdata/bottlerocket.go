@@ -68,20 +68,13 @@ func (b bootstrap) kubernetesSettings() object {
 			settings[table.name] = objectOf(table.values)
 		}
 	}
-	if k.EvictionMaxPodGracePeriod != nil {
-		settings["eviction-max-pod-grace-period"] = *k.EvictionMaxPodGracePeriod
-	}
-	// Older releases take these percentages only as strings.
-	if k.ImageGCHighThresholdPercent != nil {
-		settings["image-gc-high-threshold-percent"] = textOf(k.ImageGCHighThresholdPercent)
-	}
-	if k.ImageGCLowThresholdPercent != nil {
-		settings["image-gc-low-threshold-percent"] = textOf(k.ImageGCLowThresholdPercent)
-	}
-	if k.CPUCFSQuota != nil {
-		settings["cpu-cfs-quota-enforced"] = *k.CPUCFSQuota
-	}
-	return settings
+	return lo.Assign(settings, lo.OmitBy(object{
+		"eviction-max-pod-grace-period": k.EvictionMaxPodGracePeriod,
+		"cpu-cfs-quota-enforced":        k.CPUCFSQuota,
+		// Older releases take these percentages only as strings.
+		"image-gc-high-threshold-percent": lo.EmptyableToPtr(textOf(k.ImageGCHighThresholdPercent)),
+		"image-gc-low-threshold-percent":  lo.EmptyableToPtr(textOf(k.ImageGCLowThresholdPercent)),
+	}, func(_ string, setting any) bool { return lo.IsNil(setting) }))
 }
 
 // mountCommand names the directories unless the release is known not to need that.

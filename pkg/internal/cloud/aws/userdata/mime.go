@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"sigs.k8s.io/yaml"
 )
 
@@ -94,24 +95,17 @@ func splitMIME(text string) ([]part, error) {
 	}
 }
 
-func joinParts(parts []part) (string, error) {
+// joinParts cannot fail: its boundary is valid, and it writes to memory.
+func joinParts(parts []part) string {
 	var document strings.Builder
 	writer := multipart.NewWriter(&document)
-	if err := writer.SetBoundary(unusedBoundary(parts)); err != nil {
-		return "", err
-	}
+	lo.Must0(writer.SetBoundary(unusedBoundary(parts)))
 	fmt.Fprintf(&document, "MIME-Version: 1.0\r\nContent-Type: multipart/mixed; boundary=%q\r\n\r\n", writer.Boundary())
 	for _, p := range parts {
-		body, err := writer.CreatePart(p.header)
-		if err != nil {
-			return "", err
-		}
-		if _, err := io.WriteString(body, p.body); err != nil {
-			return "", err
-		}
+		lo.Must(io.WriteString(lo.Must(writer.CreatePart(p.header)), p.body))
 	}
-	err := writer.Close()
-	return document.String(), err
+	lo.Must0(writer.Close())
+	return document.String()
 }
 
 // unusedBoundary is not random, so that equal parts give an equal document.

@@ -35,8 +35,5 @@ func renderAL2023(b bootstrap) (string, error) {
 		spec["instance"] = object{"localStorage": object{"strategy": "RAID0"}}
 	}
 	config, err := yaml.Marshal(object{"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec})
-	if err != nil {
-		return "", err
-	}
-	return joinParts(append(parts, newPart(nodeConfigType, string(config))))
+	return joinParts(append(parts, newPart(nodeConfigType, string(config)))), err
 }

@@ -47,19 +47,18 @@ type Controller struct {
 
 // Register returns a function that adds the controller to an Env's manager.
 func Register(resolver Resolver) func(controllers.Env) error {
-	return func(env controllers.Env) error { return (&Controller{env, resolver}).register() }
-}
-
-func (c *Controller) register() error {
-	return c.Controller(10).
-		For(&awsv1.EC2NodeClass{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(0, func(claim *karpv1.NodeClaim) []string {
-			if class := c.State.Classes.Get(claim.Spec.NodeClassRef.Name); class != nil && class.GetDeletionTimestamp() != nil {
-				return []string{class.GetName()}
-			}
-			return nil
-		})).
-		Complete(controllers.Each(c.State.Classes.Get, c.Reconcile))
+	return func(env controllers.Env) error {
+		c := &Controller{env, resolver}
+		return c.Controller(10).
+			For(&awsv1.EC2NodeClass{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+			Watches(&karpv1.NodeClaim{}, controllers.Enqueue(0, func(claim *karpv1.NodeClaim) []string {
+				if class := c.State.Classes.Get(claim.Spec.NodeClassRef.Name); class != nil && class.GetDeletionTimestamp() != nil {
+					return []string{class.GetName()}
+				}
+				return nil
+			})).
+			Complete(controllers.Each(c.State.Classes.Get, c.Reconcile))
+	}
 }
 
 // Reconcile resolves a class, or releases one that is being deleted.
