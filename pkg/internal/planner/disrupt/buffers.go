@@ -18,11 +18,14 @@ func settled(nodes []*model.Node) []*model.Node {
 	return lo.Filter(nodes, func(node *model.Node, _ int) bool { return node.Settled() })
 }
 
-// measureHeadroom notes the room that a move has to leave. It comes before the move is tried.
-func (p *planner) measureHeadroom(ctx context.Context) {
-	if p.headroom == nil && len(p.snap.Buffers) > 0 {
-		p.headroom, _ = provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: settled(p.snap.Nodes)}, placement.Options{NoLaunches: true})
+// headroomBeside returns the room that the buffers have on the ready nodes and on launches,
+// up to the room that a move has to leave.
+func (p *planner) headroomBeside(ctx context.Context, launches []*placement.Launch) (room provision.Headroom) {
+	if len(p.snap.Buffers) > 0 {
+		request := provision.HeadroomRequest{Open: append(settled(p.snap.Nodes), placement.Nodes(launches)...), Goal: p.headroom}
+		room, _ = provision.FindHeadroom(ctx, p.Supply, request, placement.Options{NoLaunches: true})
 	}
+	return room
 }
 
 // keepHeadroom gives the buffers back the room that a simulated move takes from them. Only
@@ -44,15 +47,6 @@ func (p *planner) keepHeadroom(ctx context.Context, m *move, options placement.O
 
 func bufferHold(buffer string) *budget.Hold {
 	return budget.Holdf(plan.HoldBuffer, "CapacityBuffer %s needs room that only this node gives", buffer).Fixf("shrink the buffer to let the node go")
-}
-
-// headroomHolds reports whether the buffers keep their room as the snapshot stands.
-func (p *planner) headroomHolds(ctx context.Context, m *move) bool {
-	if len(p.snap.Buffers) == 0 {
-		return true
-	}
-	room, _ := provision.FindHeadroom(ctx, p.Supply, provision.HeadroomRequest{Open: append(settled(p.snap.Nodes), placement.Nodes(m.allLaunches())...), Goal: p.headroom}, placement.Options{NoLaunches: true})
-	return room.Short(p.headroom) < 0
 }
 
 // forHeadroom rewords a lack of saving, if the move had to buy a node for a buffer alone.

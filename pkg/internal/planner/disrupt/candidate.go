@@ -41,6 +41,14 @@ func nodesOf(candidates []*candidate) []*model.Node {
 	return lo.Map(candidates, func(c *candidate, _ int) *model.Node { return c.Node })
 }
 
+func namesOf(nodes []*model.Node) []string {
+	return lo.Map(nodes, func(node *model.Node, _ int) string { return node.Name })
+}
+
+func podsOf(candidates []*candidate) []*model.Pod {
+	return lo.FlatMap(candidates, func(c *candidate, _ int) []*model.Pod { return c.pods })
+}
+
 func (c *candidate) outgoing() bool { return len(c.due) > 0 }
 
 // removalReason returns the first reason for which a round would remove the node.

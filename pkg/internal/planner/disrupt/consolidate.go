@@ -48,12 +48,6 @@ type consolidator struct {
 	best float64
 }
 
-// proposal is a move that was worth making when it was tried.
-type proposal struct {
-	sources []*candidate
-	score   float64
-}
-
 func (p *planner) consolidate(ctx context.Context) {
 	c := &consolidator{planner: p, totals: p.poolTotals()}
 	if c.rank(ctx); ctx.Err() != nil {
@@ -108,7 +102,7 @@ func (c *consolidator) rank(ctx context.Context) {
 	if len(c.ranked) == 0 {
 		return
 	}
-	values := placement.Values(c.Supply, slices.Concat(lo.Map(c.candidates, func(node *candidate, _ int) []*model.Pod { return node.pods })...))
+	values := placement.Values(c.Supply, podsOf(c.candidates))
 	wastePerPod := map[*model.Node]float64{}
 	for _, node := range c.ranked {
 		waste := node.price - lo.SumBy(node.pods, func(pod *model.Pod) float64 { return values[pod.Class] })
@@ -151,32 +145,26 @@ func (c *consolidator) available(node *candidate) bool {
 func (c *consolidator) search(ctx context.Context, sets func(*candidate) [][]*candidate, pace budget.Pace, until int) {
 	tried := map[string]bool{}
 	for rest := c.ranked; len(rest) > 0 && c.trials < until && ctx.Err() == nil; {
-		var proposals []proposal
+		var proposals []*move
 		for seeds := 0; seeds < shortlist && len(rest) > 0 && c.trials < until && ctx.Err() == nil; rest = rest[1:] {
 			if !c.available(rest[0]) {
 				continue
 			}
 			seeds++
 			for _, sources := range sets(rest[0]) {
-				if name := nameOf(sources); !tried[name] {
+				if name := strings.Join(slices.Sorted(slices.Values(namesOf(nodesOf(sources)))), " "); !tried[name] {
 					tried[name] = true
-					if score := c.try(ctx, sources, pace, false); score > 0 {
-						proposals = append(proposals, proposal{sources, score})
+					if m := c.try(ctx, sources, pace, false); m != nil {
+						proposals = append(proposals, m)
 					}
 				}
 			}
 		}
-		slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(b.score, a.score) })
+		slices.SortStableFunc(proposals, func(a, b *move) int { return cmp.Compare(b.score(), a.score()) })
 		for _, proposal := range proposals {
 			c.try(ctx, proposal.sources, pace, true)
 		}
 	}
-}
-
-func nameOf(sources []*candidate) string {
-	names := lo.Map(sources, func(c *candidate, _ int) string { return c.Name })
-	slices.Sort(names)
-	return strings.Join(names, " ")
 }
 
 // groups returns, for a seed, sets of it and the most wasteful other nodes: those
@@ -206,11 +194,11 @@ func (c *consolidator) groups(pace budget.Pace) func(*candidate) [][]*candidate 
 	}
 }
 
-// try simulates the removal of sources and returns its score, the saving for each
-// pod disturbed, or 0. With keep, it commits the move if that is worth making.
-func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budget.Pace, keep bool) (score float64) {
+// try simulates the removal of sources and returns the move if it is worth making, or nil.
+// With keep, it also commits that move.
+func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budget.Pace, keep bool) *move {
 	if !lo.EveryBy(sources, c.available) || c.admit(pace, sources...) != nil {
-		return 0
+		return nil
 	}
 	c.trials++
 	m := newMove(plan.ReasonUnderutilized, sources...)
@@ -223,13 +211,12 @@ func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budge
 	if len(sources) == 1 && c.mayLaunch {
 		sources[0].keep(hold)
 	}
-	score = m.saving / m.weight()
-	good := hold == nil && score >= c.best*leastScorePart
+	good := hold == nil && m.score() >= c.best*leastScorePart
 	if good && keep {
-		c.best = max(c.best, score)
+		c.best = max(c.best, m.score())
 		c.commit(m)
 	} else {
 		c.snap.Revert(fork)
 	}
-	return lo.Ternary(good, score, 0)
+	return lo.Ternary(good, m, nil)
 }

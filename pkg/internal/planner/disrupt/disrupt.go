@@ -39,8 +39,8 @@ func Plan(ctx context.Context, cluster *model.Cluster, options Options) *plan.Pl
 	p.assess()
 
 	for _, reason := range reasons.All {
-		if reason.Forcible {
-			finders[reason.Name].force(p, ctx)
+		if force := finders[reason.Name].force; force != nil {
+			force(p, ctx)
 		}
 	}
 	p.rebalance(ctx, cluster)
@@ -130,11 +130,10 @@ func (p *planner) report() *plan.Plan {
 	for _, m := range p.moves {
 		placed = append(placed, m.pods...)
 		described := plan.Move{
-			Reason: m.reason, Place: provision.Placements(m.pods), Launches: p.AddLaunches(m.allLaunches(), m.extra),
+			Reason: m.reason, Nodes: namesOf(nodesOf(m.sources)), Place: provision.Placements(m.pods), Launches: p.AddLaunches(m.allLaunches(), m.extra),
 			HourlySaving: provision.RoundPrice(m.saving), Forced: m.forced,
 		}
 		for _, source := range m.sources {
-			described.Nodes = append(described.Nodes, source.Name)
 			result.Remove = append(result.Remove, plan.Removal{Node: source.Name, Reason: m.reason, HourlyPrice: source.price})
 		}
 		result.Moves, result.Unschedulable = append(result.Moves, described), append(result.Unschedulable, m.stranded...)

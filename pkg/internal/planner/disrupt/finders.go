@@ -6,10 +6,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
@@ -22,7 +21,7 @@ type finder struct {
 	due func(*planner, *candidate) (time.Duration, bool)
 	// search commits the moves of a reason that is no property of one node.
 	search func(*planner, context.Context)
-	// force commits the forced moves of a reason that is Forcible.
+	// force commits the moves that wait for neither budget nor room.
 	force func(*planner, context.Context)
 }
 
@@ -47,10 +46,8 @@ func (p *planner) drifted(c *candidate) (time.Duration, bool) {
 	if c.Claim == nil {
 		return 0, contradictsPool(c.Node)
 	}
-	if !kube.Reached(c.Claim, karpv1.ConditionDrifted) {
-		return 0, false
-	}
-	return p.snap.Now.Sub(meta.FindStatusCondition(c.Claim.Status.Conditions, karpv1.ConditionDrifted).LastTransitionTime.Time), true
+	since, drifted := conditions.TrueSince(c.Claim.Status.Conditions, karpv1.ConditionDrifted)
+	return p.snap.Now.Sub(since), drifted
 }
 
 // contradictsPool reports whether a node's labels plainly contradict its pool. A

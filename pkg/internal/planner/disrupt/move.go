@@ -47,10 +47,7 @@ type move struct {
 }
 
 func newMove(reason string, sources ...*candidate) *move {
-	m := &move{reason: reason, sources: sources, extra: math.Inf(1), noLaunches: reason == plan.ReasonEmpty}
-	for _, source := range sources {
-		m.pods = append(m.pods, source.pods...)
-	}
+	m := &move{reason: reason, sources: sources, pods: podsOf(sources), extra: math.Inf(1), noLaunches: reason == plan.ReasonEmpty}
 	model.SortByName(m.pods)
 	return m
 }
@@ -72,6 +69,9 @@ func (m *move) weight() float64 {
 	return lo.SumBy(m.sources, func(c *candidate) float64 { return 1 + c.weight })
 }
 
+// score is the saving for each pod disturbed.
+func (m *move) score() float64 { return m.saving / m.weight() }
+
 // simulate carries the move out on the snapshot, at the least cost that it finds.
 // It returns a hold if a pod has no place. The caller reverts or commits.
 func (p *planner) simulate(ctx context.Context, m *move, effort packing.Effort) *budget.Hold {
@@ -85,7 +85,9 @@ func (p *planner) simulate(ctx context.Context, m *move, effort packing.Effort) 
 // removeSources takes the move's sources out of the snapshot, and adds the replacements
 // of the static ones.
 func (p *planner) removeSources(ctx context.Context, m *move) *budget.Hold {
-	p.measureHeadroom(ctx)
+	if p.headroom == nil {
+		p.headroom = p.headroomBeside(ctx, nil)
+	}
 	m.launches, m.staticReplacements = nil, nil
 	for _, source := range m.sources {
 		p.snap.RemoveNode(source.Node)
@@ -121,7 +123,7 @@ func (p *planner) destinationsFor(m *move) []*model.Node {
 	}
 	var open []*model.Node
 	roomy := p.roomFor(m.pods)
-	for _, pods := range lo.PartitionBy(m.pods, func(pod *model.Pod) *model.PodClass { return pod.Class }) {
+	for _, pods := range placement.ByClass(m.pods) {
 		class, wanted := pods[0].Class, nodesPerClass+len(pods)
 		for _, node := range roomy {
 			if !class.Requests.Fits(node.Free) || m.removes(node) || scheduling.Check(class, node).Rejected() {
@@ -166,19 +168,12 @@ func largestFirst(pods []*model.Pod) {
 // their successors, and reports whether all found one.
 func (p *planner) leaveToScheduler(pods []*model.Pod, open []*model.Node) bool {
 	largestFirst(pods)
-	for before := -1; len(pods) > 0 && len(pods) != before; {
-		before = len(pods)
-		pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool {
-			node := scheduling.Choose(pod.Class, p.judge.Siblings(pod), open)
-			// kube-scheduler knows nothing of addresses, and would leave the pod stuck there.
-			if node == nil || !node.HasAddressFor(pod.Class) {
-				return false
-			}
-			p.snap.Bind(pod, node)
-			return true
-		})
-	}
-	return len(pods) == 0
+	_, left := placement.BindInPasses(p.snap, pods, func(pod *model.Pod) *model.Node {
+		node := scheduling.Choose(pod.Class, p.judge.Siblings(pod), open)
+		// kube-scheduler knows nothing of addresses, and would leave the pod stuck there.
+		return lo.Ternary(node != nil && node.HasAddressFor(pod.Class), node, nil)
+	})
+	return len(left) == 0
 }
 
 // holdsWithScheduler reports whether the pods that a simulated move sends to existing nodes
@@ -201,7 +196,7 @@ func (p *planner) holdsWithScheduler(ctx context.Context, m *move) bool {
 	for _, pod := range pods {
 		p.snap.Unbind(pod)
 	}
-	return p.leaveToScheduler(pods, open) && p.headroomHolds(ctx, m)
+	return p.leaveToScheduler(pods, open) && p.headroomBeside(ctx, m.allLaunches()).Short(p.headroom) < 0
 }
 
 // simulateWithScheduler is simulate for a move that must hold although kube-scheduler, and

@@ -49,24 +49,20 @@ func (p *planner) rebalance(ctx context.Context, cluster *model.Cluster) {
 
 // reportEvictions adds rebalancing to the plan, and returns the pods that it placed.
 func (p *planner) reportEvictions() (placed []*model.Pod) {
-	result, launchOf := p.Plan, map[string]string{}
-	first := len(result.Launch)
-	p.AddLaunches(p.rebalanced.Launches, math.Inf(1))
-	for _, launch := range result.Launch[first:] {
-		for _, pod := range launch.Pods {
-			launchOf[pod] = launch.Name
-		}
+	result, launchOf := p.Plan, map[*model.Node]string{}
+	for i, name := range p.AddLaunches(p.rebalanced.Launches, math.Inf(1)) {
+		launchOf[p.rebalanced.Launches[i].Node] = name
 	}
 	for _, m := range p.rebalanced.Moves {
 		eviction := plan.Eviction{
 			Pod: m.Pod.Name, Reason: string(m.Rule.Strategy), Profile: m.Rule.Profile, Detail: m.Why, From: m.From.Name,
-			Avoid: lo.Map(m.Avoid, func(node *model.Node, _ int) string { return node.Name }),
+			Avoid: namesOf(m.Avoid),
 		}
 		switch {
 		case m.Stranded && p.Rebalancing.Live == nil:
 			result.Unschedulable = append(result.Unschedulable, explain.Unschedulable(p.Supply, m.Pod.Class).Of(m.Pod.Name))
 		case m.Pod.Node != nil && m.Pod.Recreated():
-			eviction.To = lo.Ternary(m.Pod.Node.IsNew(), launchOf[m.Pod.Name], m.Pod.Node.Name)
+			eviction.To = lo.Ternary(m.Pod.Node.IsNew(), launchOf[m.Pod.Node], m.Pod.Node.Name)
 			placed = append(placed, m.Pod)
 		}
 		result.Evict = append(result.Evict, eviction)

@@ -10,6 +10,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/explain"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -68,10 +69,8 @@ func (p *planner) force(ctx context.Context, reason string, sources ...*candidat
 		sources[0].hold = stays(reason, hold)
 		return
 	}
-	for _, pod := range m.pods {
-		if pod.Node == nil {
-			m.stranded = append(m.stranded, explain.Unschedulable(p.Supply, pod.Class).Of(pod.Name))
-		}
+	for _, pod := range placement.Unbound(m.pods) {
+		m.stranded = append(m.stranded, explain.Unschedulable(p.Supply, pod.Class).Of(pod.Name))
 	}
 	p.commit(m)
 }

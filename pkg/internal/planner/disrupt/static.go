@@ -19,9 +19,9 @@ import (
 // the budgets say. Their drain still obeys PodDisruptionBudgets and do-not-disrupt.
 func (p *planner) scaleDown(ctx context.Context) {
 	var surplus []*candidate
-	for _, source := range p.Static.NodePools {
-		size := provision.SizeOfStatic(p.snap, source.Pool)
-		surplus = append(surplus, p.pickSurplus(source.Pool, size.Least-size.Replicas)...)
+	for _, pool := range p.Static.NodePools {
+		size := provision.SizeOfStatic(p.snap, pool.Pool)
+		surplus = append(surplus, p.pickSurplus(pool.Pool, size.Least-size.Replicas)...)
 	}
 	if len(surplus) > 0 && ctx.Err() == nil {
 		p.force(ctx, plan.ReasonScaledDown, surplus...)

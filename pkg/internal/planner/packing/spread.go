@@ -38,21 +38,18 @@ func (s *search) spreadOut() {
 	}
 }
 
-func (sp *spreader) tally(bin Bin, sign int32) {
-	sp.zoneSpend[sp.Shapes[bin.Shape].Zone] += float64(sign) * sp.Shapes[bin.Shape].Price
-	for _, load := range bin.Loads {
-		if zones := sp.inZone[load.Item]; zones != nil {
-			zones[sp.Shapes[bin.Shape].Zone] += sign * load.Count
-			sp.placed[load.Item] += sign * load.Count
-		}
-	}
-}
-
 // enter books and tallies bins.
 func (sp *spreader) enter(sign int32, bins ...Bin) {
+	sp.book(sign, bins...)
 	for _, bin := range bins {
-		sp.book(sign, bin)
-		sp.tally(bin, sign)
+		shape := &sp.Shapes[bin.Shape]
+		sp.zoneSpend[shape.Zone] += float64(sign) * shape.Price
+		for _, load := range bin.Loads {
+			if zones := sp.inZone[load.Item]; zones != nil {
+				zones[shape.Zone] += sign * load.Count
+				sp.placed[load.Item] += sign * load.Count
+			}
+		}
 	}
 }
 
@@ -65,10 +62,10 @@ func (sp *spreader) rezone() {
 		sp.book(-1, *bin)
 		if len(sp.zonesFor(*bin)) > 1 {
 			movable = append(movable, bin)
+			sp.book(1, *bin)
 		} else {
-			sp.tally(*bin, 1)
+			sp.enter(1, *bin)
 		}
-		sp.book(1, *bin)
 	}
 	slices.SortStableFunc(movable, func(a, b *Bin) int { return cmp.Compare(sp.Shapes[b.Shape].Price, sp.Shapes[a.Shape].Price) })
 	for _, bin := range movable {
@@ -115,14 +112,16 @@ func countOf(loads []Load, item int32) int32 {
 	return lo.FindOrElse(loads, Load{}, func(load Load) bool { return load.Item == item }).Count
 }
 
+func (sp *spreader) zoneOf(b int) int { return sp.Shapes[sp.bins[b].Shape].Zone }
+
 // inOneZone reports whether all of an item's replicas are in the zone of bin b.
 func (sp *spreader) inOneZone(item int32, b int) bool {
-	return sp.placed[item] > 1 && sp.inZone[item][sp.Shapes[sp.bins[b].Shape].Zone] == sp.placed[item] && countOf(sp.bins[b].Loads, item) > 0
+	return sp.placed[item] > 1 && sp.inZone[item][sp.zoneOf(b)] == sp.placed[item] && countOf(sp.bins[b].Loads, item) > 0
 }
 
 // separate takes one replica from bin b to another zone, or else to another node.
 func (sp *spreader) separate(item int32, b int) {
-	zone := sp.Shapes[sp.bins[b].Shape].Zone
+	zone := sp.zoneOf(b)
 	elsewhere := func(shape int) bool { return sp.Shapes[shape].Zone != zone }
 	// An item with a quota has had its zones chosen, with the others of the quota.
 	if sp.Items[item].Quota == NoQuota && sp.trade(item, b, elsewhere) || countOf(sp.bins[b].Loads, item) < sp.placed[item] {
@@ -181,11 +180,11 @@ func (sp *spreader) inReturn(load Load, need *Size, free, room Size) (Load, bool
 // mayJoin reports whether a load can go from one bin to another without upsetting
 // its quota or bringing its own replicas together.
 func (sp *spreader) mayJoin(load Load, to, from int) bool {
-	placed, zone := sp.placed[load.Item], sp.Shapes[sp.bins[to].Shape].Zone
+	placed, zone := sp.placed[load.Item], sp.zoneOf(to)
 	switch {
 	case !sp.fitting[load.Item].Has(sp.bins[to].Shape):
 		return false
-	case zone == sp.Shapes[sp.bins[from].Shape].Zone:
+	case zone == sp.zoneOf(from):
 		return placed < 2 || countOf(sp.bins[to].Loads, load.Item)+load.Count < placed
 	default:
 		return sp.Items[load.Item].Quota == NoQuota && (placed < 2 || sp.inZone[load.Item][zone]+load.Count < placed)
@@ -236,7 +235,7 @@ func (sp *spreader) share(item int32, b int) bool {
 			byZone[shape.Zone] = other
 		}
 	}
-	byZone[sp.Shapes[sp.bins[b].Shape].Zone] = b
+	byZone[sp.zoneOf(b)] = b
 	group := slices.DeleteFunc(byZone, func(other int) bool { return other < 0 })
 	if len(group) < 2 || sp.Shapes[sp.bins[b].Shape].Existing {
 		return false

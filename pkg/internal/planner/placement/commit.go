@@ -19,8 +19,8 @@ type queue struct {
 }
 
 // commit launches the solution's nodes, and binds each pod for which some order
-// of binding passes every filter.
-func (p *placer) commit(r *round, solution packing.Solution) {
+// of binding passes every filter. It reports whether a reservation or a subnet ran out.
+func (p *placer) commit(r *round, solution packing.Solution) (ranOut bool) {
 	type identity struct {
 		class *model.PodClass
 		zone  model.Domain
@@ -34,12 +34,12 @@ func (p *placer) commit(r *round, solution packing.Solution) {
 			// The packer knows what a subnet can give one node, but not all of them.
 			addressed := r.addressed(bin)
 			if !s.offer.HasAddresses(addressed) {
-				r.ranOut = true
+				ranOut = true
 				continue
 			}
 			node = p.launch(s.offer, s.trimmed)
 			node.ExpectPods(addressed)
-			r.ranOut = r.ranOut || s.slot && !s.offer.Available()
+			ranOut = ranOut || s.slot && !s.offer.Available()
 		}
 		for _, load := range bin.Loads {
 			for _, class := range r.items[load.Item].members {
@@ -67,6 +67,7 @@ func (p *placer) commit(r *round, solution packing.Solution) {
 	if !whole {
 		p.shrink()
 	}
+	return ranOut
 }
 
 // addressed counts the bin's pods that need an address.
@@ -146,45 +147,44 @@ func (p *placer) shrink() {
 func (p *placer) recheck() {
 	for p.unsettled {
 		p.unsettled = false
-		type binding struct {
-			pod  *model.Pod
-			node *model.Node
-		}
-		bindings := make([]binding, len(p.bound))
-		for i, pod := range slices.Backward(p.bound) {
-			bindings[i] = binding{pod, pod.Node}
+		pods, nodeOf := p.bound, make(map[*model.Pod]*model.Node, len(p.bound))
+		for _, pod := range slices.Backward(pods) {
+			nodeOf[pod] = pod.Node
 			p.snap.Unbind(pod)
 		}
-		p.bound = p.bound[:0]
-		for before := -1; len(p.bound) > before; {
-			before = len(p.bound)
-			bindings = slices.DeleteFunc(bindings, func(b binding) bool {
-				if scheduling.Check(b.pod.Class, b.node).Rejected() {
-					return false
-				}
-				p.snap.Bind(b.pod, b.node)
-				p.bound = append(p.bound, b.pod)
-				return true
-			})
-		}
-		if len(bindings) == 0 {
+		p.bound, pods = BindInPasses(p.snap, pods, func(pod *model.Pod) *model.Node {
+			return lo.Ternary(scheduling.Check(pod.Class, nodeOf[pod]).Rejected(), nil, nodeOf[pod])
+		})
+		if len(pods) == 0 {
 			return
 		}
-		for _, b := range bindings {
-			if !slices.Contains(p.classes, b.pod.Class) {
-				p.classes = append(p.classes, b.pod.Class)
-			}
-			p.waiting[b.pod.Class] = append(p.waiting[b.pod.Class], b.pod)
-		}
+		p.wait(pods)
 		p.bindDirectly()
 		p.shrink()
 	}
 }
 
+// BindInPasses binds each pod to the node that choose returns, if any. It asks again for
+// the others while that helps, as one pod can open a node to the next. It overwrites pods.
+func BindInPasses(snap *model.Snapshot, pods []*model.Pod, choose func(*model.Pod) *model.Node) (bound, left []*model.Pod) {
+	for before := -1; len(bound) > before; {
+		before = len(bound)
+		pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool {
+			node := choose(pod)
+			if node != nil {
+				snap.Bind(pod, node)
+				bound = append(bound, pod)
+			}
+			return node != nil
+		})
+	}
+	return bound, pods
+}
+
 // mixOwners hands out each class's places again, so that the pods of one owner, which
 // are neighbours by name, get different nodes and zones where there are any.
 func (p *placer) mixOwners() {
-	for _, pods := range lo.PartitionBy(p.bound, func(pod *model.Pod) *model.PodClass { return pod.Class }) {
+	for _, pods := range ByClass(p.bound) {
 		if lo.EveryBy(pods, func(pod *model.Pod) bool { return pod.Owner == pods[0].Owner }) {
 			continue
 		}

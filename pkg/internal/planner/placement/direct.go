@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/stowage-sh/stowage/pkg/internal/model"
-	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
@@ -55,7 +54,7 @@ func (p *placer) bindDirectly() {
 }
 
 func (p *placer) accepts(class *model.PodClass, node *model.Node) bool {
-	if scheduling.Check(class, node).Rejected() || !node.HasAddressFor(class) {
+	if !Fits(class, node) {
 		return false
 	}
 	if at := slices.IndexFunc(p.Launches, func(launch *Launch) bool { return launch.Node == node }); at >= 0 {

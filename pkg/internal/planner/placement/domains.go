@@ -24,36 +24,31 @@ type topology struct {
 // one choice of domains, becomes a quota and leaves the packer free to choose
 // which pod goes where. All other pods are pinned to a domain beforehand.
 func (r *round) assignDomains() {
-	topologies, topologiesOf := r.findTopologies()
+	topologies := r.findTopologies()
 	for _, it := range r.items {
-		if !slices.ContainsFunc(topologiesOf[it], func(t *topology) bool { return t.binds(it) }) {
+		if !slices.ContainsFunc(it.topologies, it.requires) {
 			it.reach = r.heaviest(it.reach)
 		}
 	}
 
-	pinned := map[*item]bool{}
-	for _, t := range topologies {
-		if !r.addQuota(t, topologiesOf) {
-			for _, it := range slices.Concat(t.owners, t.counted) {
-				pinned[it] = true
-			}
-		}
-	}
-	toPin, free := lo.FilterReject(r.items, func(it *item, _ int) bool { return pinned[it] })
+	withoutQuota := lo.Keyify(lo.Reject(topologies, func(t *topology, _ int) bool { return r.addQuota(t) }))
+	toPin, free := lo.FilterReject(r.items, func(it *item, _ int) bool {
+		return slices.ContainsFunc(it.topologies, func(t *topology) bool { return lo.HasKey(withoutQuota, t) })
+	})
 	for _, it := range free {
 		it.reach = r.preferred(it, it.reach)
 	}
-	r.items = slices.Concat(free, r.pin(toPin, topologies, topologiesOf))
+	r.items = slices.Concat(free, r.pin(toPin, topologies))
 }
 
-// binds reports whether the item has a required rule in the topology.
-func (t *topology) binds(it *item) bool {
+// requires reports whether the item has a required rule in the topology.
+func (it *item) requires(t *topology) bool {
 	return slices.ContainsFunc(it.rules, func(rule *model.Rule) bool { return rule.Counter == t.counter && !rule.Soft })
 }
 
 // findTopologies leaves out mirrored anti-affinity, which its owner's rule already covers.
-func (r *round) findTopologies() (topologies []*topology, topologiesOf map[*item][]*topology) {
-	byCounter, topologiesOf := map[*model.Counter]*topology{}, map[*item][]*topology{}
+func (r *round) findTopologies() (topologies []*topology) {
+	byCounter := map[*model.Counter]*topology{}
 	for _, it := range r.items {
 		for _, rule := range it.rules {
 			if rule.Mirror || rule.Key().PerNode || !r.pending[rule.Counter] {
@@ -65,8 +60,8 @@ func (r *round) findTopologies() (topologies []*topology, topologiesOf map[*item
 				byCounter[rule.Counter], topologies = t, append(topologies, t)
 			}
 			t.rules = append(t.rules, rule)
-			if !slices.Contains(topologiesOf[it], t) {
-				t.owners, topologiesOf[it] = append(t.owners, it), append(topologiesOf[it], t)
+			if !slices.Contains(it.topologies, t) {
+				t.owners, it.topologies = append(t.owners, it), append(it.topologies, t)
 			}
 		}
 	}
@@ -74,17 +69,17 @@ func (r *round) findTopologies() (topologies []*topology, topologiesOf map[*item
 		for _, counter := range it.counters() {
 			if t := byCounter[counter]; t != nil {
 				t.counted = append(t.counted, it)
-				if !slices.Contains(topologiesOf[it], t) {
-					topologiesOf[it] = append(topologiesOf[it], t)
+				if !slices.Contains(it.topologies, t) {
+					it.topologies = append(it.topologies, t)
 				}
 			}
 		}
 	}
-	return topologies, topologiesOf
+	return topologies
 }
 
 // addQuota gives the topology's items a quota if the topology is plain.
-func (r *round) addQuota(t *topology, topologiesOf map[*item][]*topology) bool {
+func (r *round) addQuota(t *topology) bool {
 	rule, key := t.rules[0], t.counter.Key
 	alike := func(other *model.Rule) bool {
 		return other.Kind == rule.Kind && other.Soft == rule.Soft && other.MaxSkew == rule.MaxSkew && other.MinDomains == rule.MinDomains
@@ -94,7 +89,7 @@ func (r *round) addQuota(t *topology, topologiesOf map[*item][]*topology) bool {
 	}
 	domains, units := r.domainsOf(t.owners[0].reach, key), 0
 	for _, it := range t.owners {
-		if len(topologiesOf[it]) > 1 || it.adds(t.counter) != 1 || !slices.Equal(r.domainsOf(it.reach, key), domains) ||
+		if len(it.topologies) > 1 || it.adds(t.counter) != 1 || !slices.Equal(r.domainsOf(it.reach, key), domains) ||
 			!slices.Equal(r.domainsOf(r.preferred(it, it.reach), key), domains) {
 			return false
 		}

@@ -34,13 +34,16 @@ func relaxed(from *supply.Supply, pods []*model.Pod, withReserved bool) *round {
 		return offer.Unavailable == "" && (offer.Template.Reservation == nil || withReserved && offer.Reservation.Available > 0)
 	})
 
-	byClass := map[*model.PodClass]*item{}
-	for _, pod := range pods {
-		if byClass[pod.Class] == nil {
-			byClass[pod.Class] = r.floorItem(pod.Class)
-			r.items = append(r.items, byClass[pod.Class])
+	for _, alike := range ByClass(pods) {
+		class := alike[0].Class
+		it := &item{members: []*model.PodClass{class}, count: len(alike), need: class.Requests, quota: packing.NoQuota}
+		it.reach = setOf(r.targets, func(t *target) bool { return t.holds(it) })
+		for i := range class.Rules {
+			if rule := &class.Rules[i]; capsHost(rule) && !rule.Soft && rule.Self {
+				it.rules, r.pending[rule.Counter] = append(it.rules, rule), true
+			}
 		}
-		byClass[pod.Class].count++
+		r.items = append(r.items, it)
 	}
 	r.chooseDims()
 	r.findGroups()
@@ -52,15 +55,4 @@ func relaxed(from *supply.Supply, pods []*model.Pod, withReserved bool) *round {
 		r.problem.Shapes[s].Marks = nil
 	}
 	return r
-}
-
-func (r *round) floorItem(class *model.PodClass) *item {
-	it := &item{members: []*model.PodClass{class}, need: class.Requests, quota: packing.NoQuota}
-	it.reach = setOf(r.targets, func(t *target) bool { return t.holds(it) })
-	for i := range class.Rules {
-		if rule := &class.Rules[i]; capsHost(rule) && !rule.Soft && rule.Self {
-			it.rules, r.pending[rule.Counter] = append(it.rules, rule), true
-		}
-	}
-	return it
 }

@@ -60,12 +60,12 @@ type site struct {
 }
 
 // pin splits items by site. Units that no site will take are left out.
-func (r *round) pin(items []*item, topologies []*topology, topologiesOf map[*item][]*topology) []*item {
+func (r *round) pin(items []*item, topologies []*topology) []*item {
 	if len(items) == 0 {
 		return nil
 	}
 	p := r.newPinner(topologies)
-	all := lo.Map(items, func(it *item, _ int) *pinning { return p.newPinning(it, topologiesOf[it]) })
+	all := lo.Map(items, func(it *item, _ int) *pinning { return p.newPinning(it) })
 	// Those with least choice go first.
 	slices.SortStableFunc(all, func(a, b *pinning) int { return len(a.sites) - len(b.sites) })
 
@@ -148,7 +148,7 @@ func (p *pinner) countFollowers(topologies []*topology) {
 	}
 }
 
-func (p *pinner) newPinning(it *item, topologies []*topology) *pinning {
+func (p *pinner) newPinning(it *item) *pinning {
 	unit := &pinning{item: it, left: it.count}
 	unit.wide = lo.Filter(it.rules, func(rule *model.Rule, _ int) bool { return !rule.Key().PerNode && p.pending[rule.Counter] })
 	unit.counts = slices.DeleteFunc(slices.Clone(it.counters()), func(c *model.Counter) bool { return c.Key.PerNode })
@@ -156,7 +156,7 @@ func (p *pinner) newPinning(it *item, topologies []*topology) *pinning {
 	byName := map[string]*site{}
 	for t := range it.reach.All() {
 		var name []byte
-		for _, topology := range topologies {
+		for _, topology := range it.topologies {
 			name = fmt.Append(name, p.targets[t].domain(topology.counter.Key), topology.counter.Sees(p.targets[t].node), " ")
 		}
 		s := byName[string(name)]

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
@@ -59,6 +60,21 @@ func Unbound(pods []*model.Pod) []*model.Pod {
 	return lo.Filter(pods, func(pod *model.Pod, _ int) bool { return pod.Node == nil })
 }
 
+// Placeable returns those of pods that have no node, and nothing that rules out every node.
+func Placeable(pods []*model.Pod) []*model.Pod {
+	return lo.Filter(pods, func(pod *model.Pod, _ int) bool { return pod.Node == nil && pod.Class.Obstacle == nil })
+}
+
+// ByClass splits pods by class, and keeps their order.
+func ByClass(pods []*model.Pod) [][]*model.Pod {
+	return lo.PartitionBy(pods, func(pod *model.Pod) *model.PodClass { return pod.Class })
+}
+
+// Fits reports whether a pod would pass kube-scheduler's filters on a node, and get an address there.
+func Fits(class *model.PodClass, node *model.Node) bool {
+	return !scheduling.Check(class, node).Rejected() && node.HasAddressFor(class)
+}
+
 // Request is a set of pods and the room that they may use.
 type Request struct {
 	// Pods are in order of name. Those that have a node stay there.
@@ -83,14 +99,7 @@ func Pods(ctx context.Context, supply *supply.Supply, request Request, options O
 		Options: options, Result: Result{Launches: slices.Clone(request.Launches)}, snap: supply.Snapshot, supply: supply,
 		open: slices.Concat(request.Open, Nodes(request.Launches)), waiting: map[*model.PodClass][]*model.Pod{},
 	}
-	for _, pod := range request.Pods {
-		if pod.Node == nil && pod.Class.Obstacle == nil {
-			if p.waiting[pod.Class] == nil {
-				p.classes = append(p.classes, pod.Class)
-			}
-			p.waiting[pod.Class] = append(p.waiting[pod.Class], pod)
-		}
-	}
+	p.wait(Placeable(request.Pods))
 	if !p.bindAllDirectly() {
 		p.runRounds(ctx)
 		p.placeRest(ctx)
@@ -127,15 +136,23 @@ func (p *placer) runRounds(ctx context.Context) {
 		before := len(p.bound)
 		r := p.newRound(relaxed)
 		solution := r.solve(ctx)
-		p.commit(r, solution)
-		p.Limited = p.Limited || solution.Limited || r.ranOut
+		limited := p.commit(r, solution) || solution.Limited
+		p.Limited = p.Limited || limited
 
 		progress := len(p.bound) > before
 		if ctx.Err() != nil || !progress && relaxed {
 			return
 		}
 		// Pods that only a limit or a shortage held back deserve their preferences elsewhere.
-		relaxed = relaxed || !progress || !solution.Limited && !r.ranOut
+		relaxed = relaxed || !progress || !limited
+	}
+}
+
+// wait adds pods to those that are to be placed.
+func (p *placer) wait(pods []*model.Pod) {
+	p.classes = lo.Uniq(append(p.classes, Classes(pods)...))
+	for _, pod := range pods {
+		p.waiting[pod.Class] = append(p.waiting[pod.Class], pod)
 	}
 }
 

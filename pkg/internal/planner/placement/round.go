@@ -36,8 +36,6 @@ type round struct {
 	shapes []shape
 	// quotaKeys are the keys of the problem's quotas.
 	quotaKeys []*model.Key
-	// ranOut is set if the round used up a reservation or a subnet.
-	ranOut bool
 }
 
 // target is an open node, or a template of new ones.
@@ -61,6 +59,8 @@ type item struct {
 	// reach holds the targets that the item may use.
 	reach bitset.Set
 	quota int
+	// topologies holds those in which the item has a rule or is counted.
+	topologies []*topology
 	// pools is the number of pools that could launch for the item, whatever their
 	// weight, or anyPool if one of them has no limit.
 	pools int

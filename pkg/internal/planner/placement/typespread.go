@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
@@ -47,10 +48,6 @@ func (r *round) isTypeKey(key *model.Key) bool {
 }
 
 func (r *round) cheapestDomains(it *item, rule *model.Rule) []model.Domain {
-	var domains []model.Domain
-	if rule.Kind == model.Spread && !rule.Soft {
-		domains = rule.Counter.Domains()
-	}
 	var cheapest []model.Domain
 	var first *supply.Offer
 	for _, offer := range r.offers {
@@ -58,13 +55,14 @@ func (r *round) cheapestDomains(it *item, rule *model.Rule) []model.Domain {
 		if !it.reach.Has(t) || !it.need.Fits(offer.Room) || slices.Contains(cheapest, r.targets[t].domain(rule.Key())) {
 			continue
 		}
-		if first == nil {
-			first = offer
-		}
+		first = cmp.Or(first, offer)
 		needed := len(cheapest) < int(rule.MinDomains)
 		if needed || len(cheapest) < typeDomains && (first.Specialized || !offer.Specialized) {
 			cheapest = append(cheapest, r.targets[t].domain(rule.Key()))
 		}
 	}
-	return append(domains, cheapest...)
+	if rule.Kind == model.Spread && !rule.Soft {
+		return append(rule.Counter.Domains(), cheapest...)
+	}
+	return cheapest
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
-	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
@@ -22,9 +21,9 @@ const headroomEffort packing.Effort = 0.08
 type Headroom [][]*model.Node
 
 // Short returns the position of a buffer that has less room than in other, or -1.
-func (s Headroom) Short(other Headroom) int {
-	for i := range s {
-		if len(s[i]) < len(other[i]) {
+func (h Headroom) Short(other Headroom) int {
+	for i := range h {
+		if len(h[i]) < len(other[i]) {
 			return i
 		}
 	}
@@ -46,10 +45,9 @@ type HeadroomRequest struct {
 func FindHeadroom(ctx context.Context, from *supply.Supply, request HeadroomRequest, options placement.Options) (Headroom, []*placement.Launch) {
 	f := &headroomFinder{supply: from, snap: from.Snapshot, HeadroomRequest: request, launchOf: map[*model.Node]*placement.Launch{}}
 	for i, buffer := range f.snap.Buffers {
-		if request.Goal == nil {
-			f.pods = append(f.pods, buffer.Pods)
-		} else {
-			f.pods = append(f.pods, buffer.Pods[:len(request.Goal[i])])
+		f.pods = append(f.pods, buffer.Pods)
+		if request.Goal != nil {
+			f.pods[i] = buffer.Pods[:len(request.Goal[i])]
 		}
 	}
 	for _, launch := range f.Launches {
@@ -72,7 +70,7 @@ type headroomFinder struct {
 }
 
 func (f *headroomFinder) waiting() []*model.Pod {
-	return slices.DeleteFunc(slices.Concat(f.pods...), func(pod *model.Pod) bool { return pod.Node != nil || pod.Class.Obstacle != nil })
+	return placement.Placeable(slices.Concat(f.pods...))
 }
 
 // useRoom disregards preferences: room that is there is worth more than a better place.
@@ -121,7 +119,7 @@ func (f *headroomFinder) firstFit() {
 
 func (f *headroomFinder) takes(node *model.Node, pod *model.Pod) bool {
 	class := pod.Class
-	if !class.Requests.Fits(node.Free) || class.Obstacle != nil || scheduling.Check(class, node).Rejected() || !node.HasAddressFor(class) {
+	if !class.Requests.Fits(node.Free) || class.Obstacle != nil || !placement.Fits(class, node) {
 		return false
 	}
 	launch := f.launchOf[node]

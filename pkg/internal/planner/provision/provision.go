@@ -159,12 +159,7 @@ func (p *planner) placeAll(ctx context.Context) {
 
 // leftOut returns the priorities of the pods without a node, highest first.
 func leftOut(pods []*model.Pod) []int32 {
-	var priorities []int32
-	for _, pod := range pods {
-		if pod.Node == nil && pod.Class.Obstacle == nil {
-			priorities = append(priorities, pod.Class.Priority)
-		}
-	}
+	priorities := lo.Map(placement.Placeable(pods), func(pod *model.Pod, _ int) int32 { return pod.Class.Priority })
 	slices.SortFunc(priorities, func(a, b int32) int { return cmp.Compare(b, a) })
 	return priorities
 }

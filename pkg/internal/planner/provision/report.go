@@ -107,8 +107,8 @@ const pricePrecision = 1e6
 // RoundPrice rounds a sum of prices.
 func RoundPrice(price float64) float64 { return math.Round(price*pricePrecision) / pricePrecision }
 
-// AddLaunches adds launches to the plan and returns their names. No fallback costs
-// more than its launch plus extra.
+// AddLaunches sorts launches, adds them to the plan and returns their names in that order.
+// No fallback costs more than its launch plus extra.
 func (o *Outcome) AddLaunches(launches []*placement.Launch, extra float64) []string {
 	podsOf := map[*placement.Launch][]string{}
 	for _, launch := range launches {
@@ -152,14 +152,9 @@ func headroomOn(launch *placement.Launch) map[string]int {
 	return lo.CountValuesBy(launch.Spare, func(pod *model.Pod) string { return pod.Name })
 }
 
-func priceOverlays(offers []*supply.Offer) (names []string) {
-	for _, offer := range offers {
-		if name := offer.PriceOverlay(); name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
+func priceOverlays(offers []*supply.Offer) []string {
+	names := lo.UniqMap(offers, func(offer *supply.Offer, _ int) string { return offer.PriceOverlay() })
+	return slices.Sorted(slices.Values(lo.Compact(names)))
 }
 
 func requestsOn(schema resources.Schema, launch *placement.Launch) corev1.ResourceList {

@@ -18,7 +18,7 @@ import (
 // maxStaticLaunches bounds one plan's launches for a pool. The next plan carries on.
 const maxStaticLaunches = 5000
 
-// StaticSize counts a pool's nodes. A move's pool and its replacement count as one.
+// StaticSize counts a pool's nodes. A move's source and its replacement count as one.
 type StaticSize struct {
 	Replicas int
 	// Least and Most differ while a move has only one of the two, and while a Node among

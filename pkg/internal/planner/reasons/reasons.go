@@ -23,8 +23,6 @@ type Reason struct {
 	Consolidates bool
 	// Retires marks nodes that have to go sooner or later, whatever runs on them.
 	Retires bool
-	// Forcible marks nodes that may go without waiting for budget or room.
-	Forcible bool
 	// Condition must still be true of a NodeClaim when its move begins, if it is set.
 	Condition string
 	// ReportsEligible gives the reason a series in the gauge of eligible nodes.
@@ -36,9 +34,9 @@ type Reason struct {
 // All holds the reasons in the order in which a round serves them. It goes down the
 // table twice: first for the moves that it forces, then for the others.
 var All = []Reason{
-	{Name: plan.ReasonScaledDown, Forcible: true},
+	{Name: plan.ReasonScaledDown},
 	{Name: plan.ReasonEmpty, Budget: karpv1.DisruptionReasonEmpty, Consolidates: true, ReportsEligible: true, single: "empty", multi: "empty"},
-	{Name: plan.ReasonExpired, Retires: true, Forcible: true, ReportsEligible: true},
+	{Name: plan.ReasonExpired, Retires: true, ReportsEligible: true},
 	{Name: plan.ReasonDrifted, Budget: karpv1.DisruptionReasonDrifted, Retires: true, Condition: karpv1.ConditionDrifted, ReportsEligible: true},
 	{Name: plan.ReasonDaemonSet, Budget: karpv1.DisruptionReasonDrifted},
 	{Name: plan.ReasonUnderutilized, Budget: karpv1.DisruptionReasonUnderutilized, Consolidates: true, ReportsEligible: true, single: "single", multi: "multi"},

@@ -72,15 +72,15 @@ type search struct {
 }
 
 // relocate moves a pod if that is allowed and it has a better place.
-func (p *planner) relocate(ctx context.Context, e relocation) bool {
-	key := attempt{e.pod.Class, e.pod.Node, e.pod.Owner, e.why}
-	if p.failed[key] || p.work >= maxWork || ctx.Err() != nil || !p.admitsMove(e.rule, e.pod, e.rank) {
+func (p *planner) relocate(ctx context.Context, r relocation) bool {
+	key := attempt{r.pod.Class, r.pod.Node, r.pod.Owner, r.why}
+	if p.failed[key] || p.work >= maxWork || ctx.Err() != nil || !p.admitsMove(r.rule, r.pod, r.rank) {
 		return false
 	}
 	p.work += relocationWork + len(p.Open)
-	s := &search{planner: p, relocation: e, from: e.pod.Node, before: p.Judge.Of(e.pod), judged: map[*model.Node]bool{}}
+	s := &search{planner: p, relocation: r, from: r.pod.Node, before: p.Judge.Of(r.pod), judged: map[*model.Node]bool{}}
 	fork, launches := p.snap.Fork(), p.Launches
-	p.snap.Unbind(e.pod)
+	p.snap.Unbind(r.pod)
 	// A move that would spoil an earlier one waits for the next round.
 	if !s.place() || !p.Holds(p.snap) {
 		p.snap.Revert(fork)
@@ -88,10 +88,10 @@ func (p *planner) relocate(ctx context.Context, e relocation) bool {
 		return false
 	}
 	p.work += weighWork * len(p.dependent)
-	if slices.ContainsFunc(e.pod.Class.Rules, dependsOnOthers) {
-		p.dependent = append(p.dependent, e.pod)
+	if slices.ContainsFunc(r.pod.Class.Rules, dependsOnOthers) {
+		p.dependent = append(p.dependent, r.pod)
 	}
-	p.commit(&Move{Rule: e.rule, Pod: e.pod, From: s.from, Why: e.why, Avoid: s.avoid})
+	p.commit(&Move{Rule: r.rule, Pod: r.pod, From: s.from, Why: r.why, Avoid: s.avoid})
 	return true
 }
 
@@ -171,7 +171,7 @@ func (s *search) launch(templates []*supply.Template) bool {
 
 // settle binds the pod to node if that does no harm, and the successor can be sent there.
 func (s *search) settle(node *model.Node) bool {
-	if s.destinations >= maxDestinations || scheduling.Check(s.pod.Class, node).Rejected() || !node.HasAddressFor(s.pod.Class) || s.stillRepels(node) {
+	if s.destinations >= maxDestinations || !placement.Fits(s.pod.Class, node) || s.stillRepels(node) {
 		return false
 	}
 	if s.destinations++; !s.harmless(node) || !s.steer(node) {

@@ -29,7 +29,7 @@ func (p *planner) repairSpreads(ctx context.Context, rule *descheduler.Rule) {
 			return unmoved(pod) && lo.HasKey(sources, pod.Node) && spread.Sees(pod.Node) && own.Self && quality.Repairs(rule, pod, own)
 		})
 		p.level(ctx, rule, spread, inOrder(rule, lo.Uniq(owners)))
-		if warning := unconstrainedWarning(p.snap, spread); warning != "" && !slices.Contains(p.Warnings, warning) {
+		if warning := unconstrainedWarning(p.snap, spread); warning != "" {
 			p.Warnings = append(p.Warnings, warning)
 		}
 	}
