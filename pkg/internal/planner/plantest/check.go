@@ -53,14 +53,14 @@ func isDaemon(pod *corev1.Pod) bool {
 
 type checker struct {
 	*model.Cluster
-	result  *plan.Plan
-	pending map[string]*corev1.Pod
-	hosts   map[string]*host
-	world   world
-	seats   []seat
+	result   *plan.Plan
+	pending  map[string]*corev1.Pod
+	hosts    map[string]*host
+	world    world
+	bindings []binding
 }
 
-type seat struct {
+type binding struct {
 	pod  *corev1.Pod
 	host *host
 }
@@ -177,7 +177,7 @@ func (c *checker) account() error {
 	listed := lo.Map(c.result.Unschedulable, func(entry plan.Unschedulable, _ int) string { return entry.Pod })
 	for _, place := range places {
 		for _, name := range place.Pods {
-			listed, c.seats = append(listed, name), append(c.seats, seat{c.pending[name], c.hosts[place.Node]})
+			listed, c.bindings = append(listed, name), append(c.bindings, binding{c.pending[name], c.hosts[place.Node]})
 		}
 	}
 	if !lo.ElementsMatch(listed, lo.Keys(c.pending)) {
@@ -190,18 +190,18 @@ func (c *checker) account() error {
 func (c *checker) bind() error {
 	random := rand.New(rand.NewPCG(1, 1))
 	before := lo.Map(c.world, func(h *host, _ int) int { return len(h.pods) })
-	var stuck []seat
+	var stuck []binding
 	for attempt := range orders {
 		for i, h := range c.world {
 			h.pods = h.pods[:before[i]]
 		}
-		stuck = slices.Clone(c.seats)
+		stuck = slices.Clone(c.bindings)
 		random.Shuffle(len(stuck), func(i, j int) { stuck[i], stuck[j] = stuck[j], stuck[i] })
 		if attempt%2 == 0 {
-			slices.SortStableFunc(stuck, func(a, b seat) int { return len(hardSpreads(b.pod)) - len(hardSpreads(a.pod)) })
+			slices.SortStableFunc(stuck, func(a, b binding) int { return len(hardSpreads(b.pod)) - len(hardSpreads(a.pod)) })
 		}
 		for {
-			next := slices.IndexFunc(stuck, func(s seat) bool { return c.world.accepts(s.pod, s.host, false) })
+			next := slices.IndexFunc(stuck, func(b binding) bool { return c.world.accepts(b.pod, b.host, false) })
 			if next < 0 {
 				break
 			}
@@ -249,10 +249,10 @@ func (c *checker) refusals() error {
 
 // upsets reports whether a further node would be a new domain for a planned pod's spread.
 func (c *checker) upsets(h *host) bool {
-	return slices.ContainsFunc(c.seats, func(s seat) bool {
-		return slices.ContainsFunc(hardSpreads(s.pod), func(constraint corev1.TopologySpreadConstraint) bool {
-			return constraint.TopologyKey != Host && !slices.ContainsFunc(c.seats, func(peer seat) bool {
-				return selects(s.pod, constraint.LabelSelector, peer.pod) && sameDomain(h, peer.host, constraint.TopologyKey)
+	return slices.ContainsFunc(c.bindings, func(b binding) bool {
+		return slices.ContainsFunc(hardSpreads(b.pod), func(constraint corev1.TopologySpreadConstraint) bool {
+			return constraint.TopologyKey != Host && !slices.ContainsFunc(c.bindings, func(peer binding) bool {
+				return selects(b.pod, constraint.LabelSelector, peer.pod) && sameDomain(h, peer.host, constraint.TopologyKey)
 			})
 		})
 	})

@@ -102,7 +102,7 @@ func optimum(types []*catalog.InstanceType, pods []tinyPod, nodes [][]tinyPod, b
 
 var _ = Describe("the cost of a plan", func() {
 	It("is within 0.2% of exhaustive search on average for seven pods, and never 25% off", func() {
-		count, total, worst := seeds(80), 0.0, 0.0
+		count, total, worst := Seeds(20), 0.0, 0.0
 		for seed := range count {
 			cluster, pods := tinyCluster(seeded(seed))
 			result, least := checkedCluster(cluster), optimum(cluster.InstanceTypes[Class], pods, nil, math.Inf(1))

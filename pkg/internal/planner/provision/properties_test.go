@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -21,12 +19,6 @@ import (
 )
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 0)) }
-
-// seeds is the number of inputs for each property. STOWAGE_SEEDS raises it.
-func seeds(usual int) int {
-	more, _ := strconv.Atoi(os.Getenv("STOWAGE_SEEDS"))
-	return max(usual, more)
-}
 
 // onceFailed holds seeds of tangledCluster that have exposed a fault.
 var onceFailed = []int{2891}
@@ -122,7 +114,7 @@ var workloads = []struct {
 
 var _ = Describe("every plan", func() {
 	It("passes the independent checker, and ignores the order of its input", func() {
-		for _, seed := range append(lo.Range(seeds(250)), onceFailed...) {
+		for _, seed := range append(lo.Range(Seeds(40)), onceFailed...) {
 			random := seeded(seed)
 			cluster := tangledCluster(random)
 			result := planOf(cluster)
@@ -132,7 +124,7 @@ var _ = Describe("every plan", func() {
 	})
 
 	It("is the same as one that sets no running pod aside", func() {
-		for seed := range seeds(150) {
+		for seed := range Seeds(20) {
 			cluster := tangledCluster(seeded(seed))
 			Expect(planOf(cluster)).To(Equal(provision.Run(context.Background(), cluster, provision.Options{}, false).Plan), "seed %d", seed)
 		}

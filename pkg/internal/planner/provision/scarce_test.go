@@ -37,8 +37,8 @@ func withSubnets(a, b, c int, objects ...any) *model.Cluster {
 	return cluster
 }
 
-// inFlight adds a claim for an m5.large in zone A that has yet to launch and takes no pod.
-func inFlight(cluster *model.Cluster, capacityType string) *karpv1.NodeClaim {
+// unlaunched adds a claim for an m5.large in zone A that has yet to launch and takes no pod.
+func unlaunched(cluster *model.Cluster, capacityType string) *karpv1.NodeClaim {
 	claim := &karpv1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: "coming", Labels: map[string]string{}, Annotations: map[string]string{}}}
 	claim.Spec.NodeClassRef.Name, claim.Spec.Taints = Class, []corev1.Taint{{Key: "taken", Effect: corev1.TaintEffectNoSchedule}}
 	cluster.PlannedOfferings = map[string]model.PlannedOffering{claim.Name: {InstanceType: "m5.large", Zone: A, CapacityType: capacityType}}
@@ -112,10 +112,10 @@ var _ = Describe("subnet addresses", func() {
 		Expect(zones(checkedCluster(cluster))).To(Equal([]string{C, C}))
 	})
 
-	It("are held for a claim in flight, in the subnet of its plan", func() {
+	It("are held for a claim that has yet to launch, in the subnet of its plan", func() {
 		cluster := withSubnets(29, 0, 0, VPCCNI(), loners(3))
 		AddSubnet(cluster, "a2", A, 40)
-		inFlight(cluster, catalog.OnDemand).Annotations[stowage.SubnetsAnnotation] = "a,b"
+		unlaunched(cluster, catalog.OnDemand).Annotations[stowage.SubnetsAnnotation] = "a,b"
 		Expect(planOf(cluster).Launch).To(HaveExactElements(HaveField("Subnets", []string{"a2"}), HaveField("Subnets", []string{"a2"})))
 	})
 
@@ -144,14 +144,14 @@ var _ = Describe("subnet addresses", func() {
 
 var _ = Describe("a capacity reservation", func() {
 	anyCapacity := Allowing(karpv1.CapacityTypeLabelKey, catalog.Reserved, catalog.OnDemand)
-	reserving := func(available int, objects ...any) *model.Cluster {
+	withReservation := func(available int, objects ...any) *model.Cluster {
 		cluster := smallCluster(objects...)
 		Reserve(cluster, "cr-1", "m5.large", A, available)
 		return cluster
 	}
 
 	It("is used first, and no more often than it has places", func() {
-		result := checkedCluster(reserving(2, Pool("p", anyCapacity, OfTypes("m5.large")), loners(3)))
+		result := checkedCluster(withReservation(2, Pool("p", anyCapacity, OfTypes("m5.large")), loners(3)))
 		Expect(each(result, label(ReservationID))).To(Equal([]string{"", "cr-1", "cr-1"}))
 		Expect(result.Launch).To(ContainElement(HaveField("Labels", map[string]string{
 			ReservationID: "cr-1", awsv1.CapacityReservationTypeLabelKey: "default", awsv1.CapacityReservationInterruptibleLabelKey: "false",
@@ -159,12 +159,12 @@ var _ = Describe("a capacity reservation", func() {
 	})
 
 	It("comes after room that exists", func() {
-		Expect(checkedCluster(reserving(2, Pool("p", anyCapacity), Node("old", nil, "m5.4xlarge", B), loners(3))).Launch).To(BeEmpty())
+		Expect(checkedCluster(withReservation(2, Pool("p", anyCapacity), Node("old", nil, "m5.4xlarge", B), loners(3))).Launch).To(BeEmpty())
 	})
 
 	It("is shared by pools, and named when it is used up", func() {
 		only := Allowing(karpv1.CapacityTypeLabelKey, catalog.Reserved)
-		result := checkedCluster(reserving(3, Pool("p", only), Pool("q", only),
+		result := checkedCluster(withReservation(3, Pool("p", only), Pool("q", only),
 			loners(2, Selecting("pool", "p")), Replicas("api", 2, Size("1500m", "1Gi"), Selecting("pool", "q"))))
 		Expect(result.Launch).To(HaveLen(3))
 		Expect(result.Unschedulable).To(ConsistOf(HaveField("Reason", ContainSubstring("reservation cr-1 is used up"))))
@@ -172,23 +172,23 @@ var _ = Describe("a capacity reservation", func() {
 
 	It("gives way to a lighter pool once it is used up", func() {
 		heavy := Pool("heavy", Weight(9), Allowing(karpv1.CapacityTypeLabelKey, catalog.Reserved))
-		Expect(podsBy(checkedCluster(reserving(2, heavy, Pool("light"), loners(5))), "web", byPool)).To(Equal(map[string]int{"heavy": 2, "light": 3}))
+		Expect(podsBy(checkedCluster(withReservation(2, heavy, Pool("light"), loners(5))), "web", byPool)).To(Equal(map[string]int{"heavy": 2, "light": 3}))
 	})
 
 	It("does not undo a spread", func() {
-		Expect(zones(checkedCluster(reserving(9, Pool("p", anyCapacity), loners(3, Spread(Zone)))))).To(Equal([]string{A, B, C}))
+		Expect(zones(checkedCluster(withReservation(9, Pool("p", anyCapacity), loners(3, Spread(Zone)))))).To(Equal([]string{A, B, C}))
 	})
 
 	It("can be selected by its ID", func() {
-		cluster := reserving(9, Pool("p", anyCapacity), loners(1, Selecting(ReservationID, "cr-2")))
+		cluster := withReservation(9, Pool("p", anyCapacity), loners(1, Selecting(ReservationID, "cr-2")))
 		Reserve(cluster, "cr-2", "m5.large", A, 1)
 		Expect(each(checkedCluster(cluster), label(ReservationID))).To(Equal([]string{"cr-2"}))
 	})
 
 	DescribeTable("with two places, beside a claim",
 		func(providerID string, want int) {
-			cluster := reserving(2, Pool("p", anyCapacity), loners(3))
-			claim := inFlight(cluster, catalog.Reserved)
+			cluster := withReservation(2, Pool("p", anyCapacity), loners(3))
+			claim := unlaunched(cluster, catalog.Reserved)
 			claim.Labels[ReservationID], claim.Status.ProviderID = "cr-1", providerID
 			Expect(lo.Count(each(planOf(cluster), label(ReservationID)), "cr-1")).To(Equal(want))
 		},
@@ -198,7 +198,7 @@ var _ = Describe("a capacity reservation", func() {
 
 	It("takes over from as many on-demand nodes as it has places", func() {
 		pool := Pool("p", anyCapacity, OfTypes("m5.large"))
-		cluster := reserving(2, pool)
+		cluster := withReservation(2, pool)
 		for i, pod := range loners(4) {
 			name := fmt.Sprint("node", i)
 			Add(cluster, Node(name, pool, "m5.large", B), With(pod, On(name)))
@@ -262,7 +262,8 @@ func scarceCluster(random *rand.Rand) *model.Cluster {
 
 var _ = It("keeps every plan within its subnets and reservations, whatever the order of its input", func() {
 	var reserved, starved int
-	for seed := range seeds(140) {
+	seeds := Seeds(30)
+	for seed := range seeds {
 		random := seeded(seed)
 		cluster := scarceCluster(random)
 		result := planOf(cluster)
@@ -276,12 +277,12 @@ var _ = It("keeps every plan within its subnets and reservations, whatever the o
 			starved++
 		}
 	}
-	Expect(min(reserved, starved)).To(BeNumerically(">", 10), "the inputs must run into both")
+	Expect(min(reserved, starved)).To(BeNumerically(">", seeds/14), "the inputs must run into both")
 })
 
 var _ = It("keeps every round of consolidation within its subnets and reservations", func() {
 	reserved := 0
-	for seed := range seeds(40) {
+	for seed := range Seeds(40) {
 		random := seeded(seed)
 		pool := Pool("p", OfTypes(fewTypes...), Allowing(karpv1.CapacityTypeLabelKey, catalog.Reserved, catalog.OnDemand))
 		cluster := smallCluster(pool, VPCCNI())

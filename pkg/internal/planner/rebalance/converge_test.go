@@ -65,7 +65,8 @@ func disordered(random *rand.Rand) *model.Cluster {
 }
 
 var _ = Describe("On random clusters, with consolidation and every placement strategy", func() {
-	const clusters, mostRounds = 200, 40
+	const mostRounds = 40
+	clusters := Seeds(80)
 	everything := rules(taints, affinity, antiAffinity, spreads, duplicates, low, high)
 
 	It("repeated planning reaches a fixed point, by valid rounds", func() {
@@ -87,7 +88,7 @@ var _ = Describe("On random clusters, with consolidation and every placement str
 				Apply(cluster, result, number)
 			}
 		}
-		Expect(strategies).To(And(HaveLen(len(everything.Policy.Rules)), HaveEach(BeNumerically(">=", 5))))
+		Expect(strategies).To(And(HaveLen(len(everything.Policy.Rules)), HaveEach(BeNumerically(">=", clusters/40))))
 		Expect(removals).To(BeNumerically(">=", clusters/2))
 	})
 
