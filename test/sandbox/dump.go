@@ -13,6 +13,7 @@ func (s *Sandbox) Dump(ctx context.Context, path string) error {
 	for _, kind := range [][2]string{
 		{"karpenter.sh/v1", "NodePool"}, {"karpenter.k8s.aws/v1", "EC2NodeClass"}, {"karpenter.sh/v1", "NodeClaim"},
 		{"v1", "Node"}, {"v1", "Namespace"}, {"v1", "Pod"}, {"apps/v1", "DaemonSet"}, {"policy/v1", "PodDisruptionBudget"},
+		{"v1", "PersistentVolumeClaim"}, {"v1", "PersistentVolume"}, {"storage.k8s.io/v1", "StorageClass"}, {"storage.k8s.io/v1", "CSINode"},
 	} {
 		list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": kind[0], "kind": kind[1] + "List"}}
 		if err := s.Client.List(ctx, list); err != nil {

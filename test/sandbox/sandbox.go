@@ -19,6 +19,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
@@ -57,6 +58,8 @@ type Options struct {
 	// BootTimes are given to instances in turn, each as the time from launch to a
 	// ready Node. Let them differ, or the effects of boot order stay hidden.
 	BootTimes []time.Duration
+	// PodTimes are how long a pod takes to get ready and to stop, unless its annotations say.
+	PodTimes kubelet.PodTimes
 	// Proxied makes controllers reach the API server through Sandbox.Proxy.
 	Proxied bool
 }
@@ -138,12 +141,18 @@ func (s *Sandbox) HoldBoots(pool string, spared int) (release func()) {
 	return s.fleet.HoldBoots(pool, spared)
 }
 
+// FailStarts keeps the pods of a namespace that have these labels from starting, until
+// release is called. Running pods go on.
+func (s *Sandbox) FailStarts(namespace string, labels map[string]string) (release func()) {
+	return s.fleet.FailStarts(namespace, labels)
+}
+
 // Err reports each program that has ended by itself, each instance whose user data
-// kept it from joining, and each call that the shipped IAM policy has refused.
+// kept it from joining, each pod whose times cannot be read, and each call that the shipped IAM policy has refused.
 func (s *Sandbox) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	errs := slices.Concat(s.failures, s.fleet.BootErrors(), []error{s.ControlPlane.Err()})
+	errs := slices.Concat(s.failures, s.fleet.Errors(), []error{s.ControlPlane.Err()})
 	for _, controller := range s.controllers {
 		errs = append(errs, controller.Err())
 	}
@@ -183,6 +192,9 @@ func (s *Sandbox) startKubernetes(ctx context.Context) (err error) {
 	if err := s.Client.Create(ctx, dns); err != nil {
 		return fmt.Errorf("creating the DNS Service: %w", err)
 	}
+	if err := s.Client.Create(ctx, &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: kubelet.Driver}}); err != nil {
+		return fmt.Errorf("creating the CSIDriver: %w", err)
+	}
 	return s.ControlPlane.StartControllers()
 }
 
@@ -218,7 +230,8 @@ func (s *Sandbox) startAWS(context.Context) error {
 	}
 	s.cleanups = append(s.cleanups, log.Close)
 	if s.fleet, err = kubelet.NewFleet(kubelet.Options{
-		Config: config, Cloud: s.Cloud, Cluster: cluster, BootTimes: s.options.BootTimes, Log: slog.New(slog.NewTextHandler(log, nil)),
+		Config: config, Cloud: s.Cloud, Cluster: cluster, BootTimes: s.options.BootTimes, PodTimes: s.options.PodTimes,
+		Log: slog.New(slog.NewTextHandler(log, nil)),
 	}); err != nil {
 		return err
 	}

@@ -26,7 +26,8 @@ import (
 const ServiceCIDR = "10.96.0.0/16"
 
 const controllers = "deployment,replicaset,daemonset,statefulset,job,disruption,nodelifecycle," +
-	"taint-eviction-controller,podgc,garbagecollector,namespace"
+	"taint-eviction-controller,podgc,garbagecollector,namespace,endpointslice,resourcequota," +
+	"persistentvolume-binder,attachdetach,pvc-protection,pv-protection,ephemeral-volume"
 
 // ControlPlane is a running control plane. Its methods must not be called at the
 // same time as Stop or StartControllers.
@@ -85,7 +86,7 @@ func (c *ControlPlane) StartControllers() error {
 	if _, err := c.run("kube-scheduler", common...); err != nil {
 		return err
 	}
-	_, err := c.run("kube-controller-manager", append(common, "--controllers="+controllers)...)
+	_, err := c.run("kube-controller-manager", append(common, "--controllers="+controllers, "--flex-volume-plugin-dir="+c.state("flexvolume"))...)
 	return err
 }
 

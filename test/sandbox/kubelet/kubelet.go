@@ -1,6 +1,6 @@
 // Package kubelet turns simulated instances into Nodes. It stands in for nodeadm,
-// the kubelet, AWS's cloud controller, the EBS driver's label and NVIDIA's device
-// plugin. No container runs: a pod is reported ready as soon as its node is.
+// the kubelet, AWS's cloud controller, the EBS driver and NVIDIA's device plugin.
+// No container runs: a pod gets ready, succeeds and stops by the clock.
 package kubelet
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,8 +17,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
+	storageinformers "k8s.io/client-go/informers/storage/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -32,7 +35,7 @@ const (
 	podsByNode           = "node"
 )
 
-// Options configure a Fleet. All are required.
+// Options configure a Fleet. All but PodTimes are required.
 type Options struct {
 	// Config needs an administrator's rights.
 	Config *rest.Config
@@ -42,26 +45,31 @@ type Options struct {
 	// BootTimes are given to instances in turn. Each is the time from launch to a
 	// ready Node, which registers halfway.
 	BootTimes []time.Duration
+	PodTimes  PodTimes
 	Log       *slog.Logger
 }
 
 type queue = workqueue.TypedRateLimitingInterface[string]
 
-// Fleet runs the kubelets of all instances, on one watch of Nodes and one of pods.
+// Fleet runs the kubelets of all instances, on one watch of each kind.
 type Fleet struct {
-	options             Options
-	client              kubernetes.Interface
-	nodes, pods         cache.SharedIndexInformer
-	nodeQueue, podQueue queue
+	options                                   Options
+	client                                    kubernetes.Interface
+	nodes, pods, claims, volumes, attachments cache.SharedIndexInformer
+	nodeQueue, podQueue, attachmentQueue      queue
 
 	mu sync.Mutex
 	// machines are keyed by node name. An instance that cannot join has nil.
-	machines   map[string]*machine
-	bootErrors []error
+	machines map[string]*machine
+	errs     []error
 	// strayTaints are keyed by pool.
 	strayTaints map[string][]corev1.Taint
 	// holds are keyed by pool.
-	holds map[string]*bootHold
+	holds         map[string]*bootHold
+	startFailures []*startFailure
+	lifetimes     map[types.UID]*lifetime
+	// lastAddress is the latest pod's. None is used twice.
+	lastAddress netip.Addr
 }
 
 // bootHold keeps a pool's new nodes from becoming ready.
@@ -87,7 +95,11 @@ func NewFleet(options Options) (*Fleet, error) {
 		options:  options,
 		client:   client,
 		machines: map[string]*machine{}, strayTaints: map[string][]corev1.Taint{}, holds: map[string]*bootHold{},
-		nodes: coreinformers.NewNodeInformer(client, 0, nil),
+		lifetimes: map[types.UID]*lifetime{}, lastAddress: netip.MustParseAddr("100.64.0.0"),
+		nodes:       coreinformers.NewNodeInformer(client, 0, nil),
+		claims:      coreinformers.NewPersistentVolumeClaimInformer(client, metav1.NamespaceAll, 0, nil),
+		volumes:     coreinformers.NewPersistentVolumeInformer(client, 0, nil),
+		attachments: storageinformers.NewVolumeAttachmentInformer(client, 0, nil),
 		pods: coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, byNode, func(list *metav1.ListOptions) {
 			list.FieldSelector = "spec.nodeName!="
 		}),
@@ -97,31 +109,41 @@ func NewFleet(options Options) (*Fleet, error) {
 
 // Run works until the context ends. It may be called once.
 func (f *Fleet) Run(ctx context.Context) error {
-	f.nodeQueue, f.podQueue = newQueue(), newQueue()
+	f.nodeQueue, f.podQueue, f.attachmentQueue = newQueue(), newQueue(), newQueue()
+	kinds := []struct {
+		informer cache.SharedIndexInformer
+		queue    queue
+		sync     func(context.Context, string) error
+	}{
+		{f.nodes, f.nodeQueue, f.syncNode}, {f.pods, f.podQueue, f.syncPod}, {f.attachments, f.attachmentQueue, f.syncAttachment},
+		{f.claims, newQueue(), f.syncClaim}, {f.volumes, newQueue(), f.syncVolume},
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer f.nodeQueue.ShutDown()
-	defer f.podQueue.ShutDown()
-
-	if err := errors.Join(feed(f.nodes, f.nodeQueue), feed(f.pods, f.podQueue), f.watchDevicePlugins()); err != nil {
+	errs := []error{f.watchPodsThatChangeNodes()}
+	for _, kind := range kinds {
+		defer kind.queue.ShutDown()
+		errs = append(errs, feed(kind.informer, kind.queue))
+	}
+	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	running.Go(func() { f.nodes.RunWithContext(ctx) })
-	running.Go(func() { f.pods.RunWithContext(ctx) })
-	for range workersPerQueue {
-		running.Go(func() { f.work(ctx, f.nodeQueue, f.syncNode) })
-		running.Go(func() { f.work(ctx, f.podQueue, f.syncPod) })
+	for _, kind := range kinds {
+		running.Go(func() { kind.informer.RunWithContext(ctx) })
+		for range workersPerQueue {
+			running.Go(func() { f.work(ctx, kind.queue, kind.sync) })
+		}
 	}
 	wait.UntilWithContext(ctx, func(context.Context) { f.followInstances() }, instancePollInterval)
 	return nil
 }
 
-// BootErrors says why instances could not become Nodes. Those that the Cloud was
-// told should never join are not among them.
-func (f *Fleet) BootErrors() []error {
+// Errors says why instances could not become Nodes, and which pods have times that
+// cannot be read. Instances that the Cloud was told should never join are not among them.
+func (f *Fleet) Errors() []error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.Clone(f.bootErrors)
+	return slices.Clone(f.errs)
 }
 
 // TaintNewNodes makes a pool's nodes register with further taints from now on, as an
@@ -175,7 +197,7 @@ func (f *Fleet) followInstances() {
 // recordBootError needs the lock held.
 func (f *Fleet) recordBootError(instance fakeaws.Instance, err error) {
 	f.options.Log.Error("instance cannot join", "instance", instance.ID, "error", err)
-	f.bootErrors = append(f.bootErrors, fmt.Errorf("instance %s cannot join: %w", instance.ID, err))
+	f.errs = append(f.errs, fmt.Errorf("instance %s cannot join: %w", instance.ID, err))
 }
 
 // machine returns nil for a Node that the Fleet did not make.

@@ -38,8 +38,8 @@ type machine struct {
 	booted, stopped atomic.Bool
 
 	// The node queue hands a machine to one worker at a time, which owns these.
-	registered bool
-	renewAt    time.Time
+	registered, hasDriver bool
+	renewAt               time.Time
 }
 
 func (m *machine) runsPods() bool { return m.booted.Load() && !m.stopped.Load() }
@@ -83,7 +83,7 @@ func newMachine(instance fakeaws.Instance, cluster Cluster, bootTime time.Durati
 
 	m := &machine{instance: instance, registerAt: instance.LaunchedAt.Add(bootTime / 2), readyAt: instance.LaunchedAt.Add(bootTime)}
 	m.node = &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{managedAttachAnnotation: "true"}},
 		Spec: corev1.NodeSpec{
 			ProviderID: instance.ProviderID(),
 			Taints:     append(config.Kubelet.Config.Taints, corev1.Taint{Key: uninitializedTaint, Value: "true", Effect: corev1.TaintEffectNoSchedule}),

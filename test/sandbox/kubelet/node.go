@@ -3,6 +3,7 @@ package kubelet
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -57,7 +58,7 @@ func (f *Fleet) syncNode(ctx context.Context, name string) error {
 		f.nodeQueue.AddAfter(name, instancePollInterval)
 		return nil
 	}
-	if err := f.reportStatus(ctx, m, node); err != nil {
+	if err := errors.Join(f.liftTaints(ctx, node), f.reportStatus(ctx, m, node), f.registerDriver(ctx, m, node)); err != nil {
 		return err
 	}
 	if !m.booted.Swap(true) {
@@ -120,9 +121,8 @@ func (f *Fleet) renewLease(ctx context.Context, m *machine, node *corev1.Node) e
 		return err
 	}
 	if _, err = leases.Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{}); apierrors.IsNotFound(err) {
-		owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
 		_, err = leases.Create(ctx, &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Name: node.Name, OwnerReferences: []metav1.OwnerReference{owner}},
+			ObjectMeta: metav1.ObjectMeta{Name: node.Name, OwnerReferences: ownedBy(node)},
 			Spec:       coordinationv1.LeaseSpec{HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(leaseSeconds)), RenewTime: &now},
 		}, metav1.CreateOptions{})
 	}
@@ -130,6 +130,10 @@ func (f *Fleet) renewLease(ctx context.Context, m *machine, node *corev1.Node) e
 		m.renewAt = now.Add(leaseRenewal)
 	}
 	return err
+}
+
+func ownedBy(node *corev1.Node) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
 }
 
 // reportStatus writes only what differs: the Lease alone keeps a Node ready.
@@ -145,6 +149,9 @@ func (f *Fleet) reportStatus(ctx context.Context, m *machine, node *corev1.Node)
 	if advertised := node.Status.Allocatable[GPUResource]; advertised.Value() != gpus {
 		devices := corev1.ResourceList{GPUResource: *resource.NewQuantity(gpus, resource.DecimalSI)}
 		status["capacity"], status["allocatable"] = devices, devices
+	}
+	if inUse := f.volumesInUse(node.Name); !slices.Equal(inUse, node.Status.VolumesInUse) {
+		status["volumesInUse"] = inUse
 	}
 	if len(status) == 0 {
 		return nil
