@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,6 +23,14 @@ import (
 type Report struct {
 	// Faults are the promises that were broken.
 	Faults []error
+	// Outages are what workloads have noticed: a Service without a ready endpoint, too
+	// many replicas unready through evictions, or a Job that lost its work. They are
+	// not among the Faults, because some are due, such as that of a last pod whose
+	// owner never runs two.
+	Outages []error
+	// Served counts the Deployments' Services that have a ready endpoint at the end,
+	// and Orphans the pods that are then without the controller that they had.
+	Served, Orphans int
 	// Evictions counts the pods, other than a DaemonSet's, that were taken off a
 	// node although their workload still wanted them, by whatever means.
 	Evictions int
@@ -36,8 +47,8 @@ type Report struct {
 	Forced int
 	// Removals counts the deleted NodeClaims by their DisruptionReason, if they had one.
 	Removals map[string]int
-	// Leftovers say what keeps the last state from being one of rest. They are
-	// looked for only once instances have been reported.
+	// Leftovers say what keeps the last state from being one of rest. All but
+	// orphans are looked for only once instances have been reported.
 	Leftovers []error
 }
 
@@ -84,6 +95,9 @@ func (h *History) Judge() Report {
 		workloads: map[types.UID]workload{}, pdbs: map[types.UID]*policyv1.PodDisruptionBudget{}, pods: map[types.UID]*corev1.Pod{},
 		lost: map[types.UID]bool{}, instances: h.instances, holders: map[string]*holder{}, present: map[types.UID]*unstructured.Unstructured{},
 		forcedAt: map[string]time.Time{}, taintedAt: map[string]map[string]time.Time{}, terminating: map[types.UID]*corev1.Pod{},
+		providerIDs: map[string]string{}, owners: map[types.UID]types.UID{}, startingSince: map[types.UID]uint64{}, awaited: map[types.UID][]uint64{},
+		jobs: map[types.UID]*batchv1.Job{}, takenFrom: map[types.UID]int{}, deployments: map[types.UID]*appsv1.Deployment{},
+		services: map[types.NamespacedName]*corev1.Service{}, slices: map[types.UID]*discoveryv1.EndpointSlice{},
 	}
 	for _, r.change = range h.changes {
 		r.apply()
@@ -97,6 +111,9 @@ func (h *History) Judge() Report {
 	if h.instances != nil {
 		r.findLeftovers()
 	}
+	r.findOrphans()
+	r.countServed()
+	slices.SortFunc(r.Leftovers, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 	return r.Report
 }
 
@@ -124,6 +141,22 @@ type replay struct {
 	forcedAt map[string]time.Time
 	// taintedAt holds since when each node has had each of its passing taints.
 	taintedAt map[string]map[string]time.Time
+	// providerIDs are those of all nodes so far, by name.
+	providerIDs map[string]string
+
+	// owners holds the last controller of each pod that has had one.
+	owners map[types.UID]types.UID
+	// startingSince holds the revision that created each pod that has never been ready.
+	startingSince map[types.UID]uint64
+	// awaited holds, by workload and in order, the revisions of the evictions that
+	// no ready successor has made good.
+	awaited map[types.UID][]uint64
+	jobs    map[types.UID]*batchv1.Job
+	// takenFrom counts each Job's failures that have been judged.
+	takenFrom   map[types.UID]int
+	deployments map[types.UID]*appsv1.Deployment
+	services    map[types.NamespacedName]*corev1.Service
+	slices      map[types.UID]*discoveryv1.EndpointSlice
 }
 
 func (r *replay) apply() {
@@ -134,7 +167,14 @@ func (r *replay) apply() {
 		r.applyPod(object)
 	case *policyv1.PodDisruptionBudget:
 		store(r.pdbs, object.UID, object, r.gone)
+	case *corev1.Service:
+		store(r.services, client.ObjectKeyFromObject(object), object, r.leaving())
+	case *discoveryv1.EndpointSlice:
+		r.applySlice(object)
+	case *batchv1.Job:
+		r.applyJob(object)
 	case *appsv1.Deployment:
+		store(r.deployments, object.UID, object, r.gone)
 		r.applyWorkload(object.Spec.Replicas)
 	case *appsv1.ReplicaSet:
 		r.applyWorkload(object.Spec.Replicas)
@@ -153,7 +193,15 @@ func (r *replay) apply() {
 func (r *replay) leaving() bool { return r.gone || r.object.GetDeletionTimestamp() != nil }
 
 func (r *replay) fault(format string, args ...any) {
-	r.Faults = append(r.Faults, fmt.Errorf("at %s, %w", r.seenAt.UTC().Format("15:04:05.000"), fmt.Errorf(format, args...)))
+	r.Faults = append(r.Faults, r.timed(format, args...))
+}
+
+func (r *replay) outage(format string, args ...any) {
+	r.Outages = append(r.Outages, r.timed(format, args...))
+}
+
+func (r *replay) timed(format string, args ...any) error {
+	return fmt.Errorf("at %s, %w", r.seenAt.UTC().Format("15:04:05.000"), fmt.Errorf(format, args...))
 }
 
 func store[K comparable, V any](objects map[K]V, key K, object V, gone bool) {

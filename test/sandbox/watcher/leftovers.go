@@ -3,7 +3,6 @@ package watcher
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -73,7 +72,6 @@ func (r *replay) findLeftovers() {
 	for _, pod := range r.terminating {
 		r.leftover("the pod %s/%s has yet to go", pod.Namespace, pod.Name)
 	}
-	slices.SortFunc(r.Leftovers, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 }
 
 func (r *replay) findOnClaim(claim *unstructured.Unstructured) {

@@ -64,7 +64,7 @@ func isDisrupted(node *corev1.Node) bool {
 
 func (r *replay) applyNode(node *corev1.Node) {
 	before := r.nodes[node.Name]
-	r.nodes[node.Name] = node
+	r.nodes[node.Name], r.providerIDs[node.Name] = node, node.Spec.ProviderID
 	if before != nil && !isDisrupted(before) && (isDisrupted(node) || r.gone && isInitialized(node)) {
 		if r.instances[node.Spec.ProviderID].doomedBy(r.seenAt) {
 			r.Forced++

@@ -22,6 +22,7 @@ const (
 
 // workload is a Deployment, ReplicaSet or StatefulSet.
 type workload struct {
+	name     string
 	replicas int
 	owner    types.UID
 }
@@ -32,7 +33,7 @@ func controllerOf(object metav1.Object) metav1.OwnerReference {
 }
 
 func (r *replay) applyWorkload(replicas *int32) {
-	w := workload{replicas: int(ptr.Deref(replicas, 1)), owner: controllerOf(r.object).UID}
+	w := workload{name: r.object.GetName(), replicas: int(ptr.Deref(replicas, 1)), owner: controllerOf(r.object).UID}
 	if r.leaving() {
 		w.replicas = 0
 	}
@@ -41,6 +42,7 @@ func (r *replay) applyWorkload(replicas *int32) {
 
 func (r *replay) applyPod(pod *corev1.Pod) {
 	before := r.pods[pod.UID]
+	pod = r.trackOwner(before, pod)
 	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	if r.leaving() && before != nil && before.Spec.NodeName != "" {
 		if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == evictionReason }) {
@@ -51,16 +53,22 @@ func (r *replay) applyPod(pod *corev1.Pod) {
 	}
 	store(r.terminating, pod.UID, pod, r.gone || !r.leaving() && !r.lost[pod.UID])
 	store(r.pods, pod.UID, pod, r.leaving() || finished || r.lost[pod.UID])
+	if r.pods[pod.UID] != nil {
+		r.trackStart(before, pod)
+	}
 }
 
 // isScaledAway reports whether the pod's workload has more pods than it wants. A
 // watch does not show who deletes a pod, so every other deletion counts as
 // Stowage's.
 func (r *replay) isScaledAway(pod *corev1.Pod) bool {
-	owner := controllerOf(pod).UID
+	owner := r.owners[pod.UID]
 	w, known := r.workloads[owner]
 	if !known {
 		return false
+	}
+	if controllerOf(pod).UID == "" {
+		return w.replicas == 0 // The garbage collector takes an orphan with its owner.
 	}
 	var siblings int
 	for _, other := range r.pods {
@@ -87,6 +95,7 @@ func (r *replay) disrupt(pod *corev1.Pod, how string) {
 	if controllerOf(pod).Kind == "DaemonSet" {
 		return
 	}
+	r.checkJobPod(pod, how)
 	if node := r.nodes[pod.Spec.NodeName]; node != nil && r.instances[node.Spec.ProviderID].lostBy(r.seenAt) {
 		return // The pod has died with its instance.
 	}
@@ -97,16 +106,21 @@ func (r *replay) disrupt(pod *corev1.Pod, how string) {
 	if !isReady(pod) {
 		return
 	}
+	var covered bool
 	for _, pdb := range r.pdbs {
 		if pdb.Namespace != pod.Namespace {
 			continue
 		}
 		// The API server has validated the selector.
 		if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			covered = true
 			if healthy, minimum := r.health(pdb, selector); healthy-1 < minimum {
 				r.fault("the pod %s/%s was %s, which left the PodDisruptionBudget %s %d healthy pods where it needs %d", pod.Namespace, pod.Name, how, pdb.Name, healthy-1, minimum)
 			}
 		}
+	}
+	if !covered && !r.isDoomed(pod.Spec.NodeName) {
+		r.checkUnready(pod, how)
 	}
 }
 
@@ -121,11 +135,7 @@ func (r *replay) health(pdb *policyv1.PodDisruptionBudget, selector labels.Selec
 		if isReady(pod) {
 			healthy++
 		}
-		owner := controllerOf(pod).UID
-		if _, known := r.workloads[r.workloads[owner].owner]; known {
-			owner = r.workloads[owner].owner
-		}
-		if !counted[owner] {
+		if owner := r.workloadOf(pod); !counted[owner] {
 			counted[owner] = true
 			expected += r.workloads[owner].replicas
 		}

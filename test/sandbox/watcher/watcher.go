@@ -1,7 +1,7 @@
 // Package watcher judges disruption from outside. It records what the API server's
 // watches report, and finds in that history each node budget, PodDisruptionBudget
-// and do-not-disrupt annotation that was not kept. Told of the cloud's instances, it
-// also finds those that were leaked or launched twice.
+// and do-not-disrupt annotation that was not kept, and each outage of a workload. Told of
+// the cloud's instances, it also finds those that were leaked or launched twice.
 //
 // It imports nothing of Stowage's, not even its API types, so that a mistake in
 // the product cannot hide itself here.
@@ -15,7 +15,9 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -65,7 +67,10 @@ func Start(ctx context.Context, config *rest.Config, scope Scope) (*Watcher, err
 		{api, &appsv1.ReplicaSetList{}, inNamespace},
 		{api, &appsv1.StatefulSetList{}, inNamespace},
 		{api, &policyv1.PodDisruptionBudgetList{}, inNamespace},
+		{api, &batchv1.JobList{}, inNamespace},
 		{api, &corev1.PodList{}, inNamespace},
+		{api, &corev1.ServiceList{}, inNamespace},
+		{api, &discoveryv1.EndpointSliceList{}, inNamespace},
 	} {
 		if err := w.follow(ctx, lifetime, s); err != nil {
 			w.Stop()
