@@ -1,2 +1,2 @@
-# Annotations for each CRD.
+# Annotations for each CRD. They cannot lift those that forbid Helm, Argo CD and Flux to delete it.
 additionalAnnotations: {}

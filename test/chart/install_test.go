@@ -1,6 +1,7 @@
 package chart_test
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"path/filepath"
@@ -19,7 +20,7 @@ func deployed(ctx context.Context, namespace, name string) (deployment appsv1.De
 	return deployment
 }
 
-// standIn makes a chart of the given manifests, to play one of Karpenter's.
+// standIn makes a chart of the given manifests, to play one of Karpenter's, whose CRDs have no resource policy.
 func standIn(name string, manifests ...string) string {
 	GinkgoHelper()
 	dir := GinkgoT().TempDir()
