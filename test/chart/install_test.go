@@ -29,6 +29,7 @@ func standIn(name string, manifests ...string) string {
 	for _, path := range manifests {
 		text, err := os.ReadFile(path)
 		Expect(err).NotTo(HaveOccurred())
+		text = bytes.ReplaceAll(text, []byte("    helm.sh/resource-policy: keep\n"), nil)
 		Expect(os.WriteFile(filepath.Join(dir, "templates", filepath.Base(path)), text, 0o600)).To(Succeed())
 	}
 	return dir
@@ -56,7 +57,7 @@ var _ = Describe("helm install", func() {
 		notes := must(ctx, "helm", "upgrade", "karpenter", chart, "--namespace=switch", karpenterValues)
 		Expect(notes).To(And(
 			ContainSubstring("must trust system:serviceaccount:switch:karpenter"), ContainSubstring("no ServiceMonitor was made"),
-			MatchRegexp(`spelling:\n  settings.assumeRoleDuration\n  webhook\s*$`)))
+			MatchRegexp(`no effect:\n  settings.assumeRoleDuration\n  webhook\s*$`)))
 		Expect(kube.Get(ctx, client.ObjectKeyFromObject(account), account)).To(Succeed())
 		Expect(account).To(And(HaveField("UID", uid), HaveField("Annotations", HaveKey("eks.amazonaws.com/role-arn"))))
 

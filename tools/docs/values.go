@@ -17,6 +17,17 @@ const wholeMark = "passed on whole"
 
 var oneOf = regexp.MustCompile(`One of: ([^.]+)\.`)
 
+// unread holds, by the path of their group, the keys that the schema admits although no
+// template reads them. Helm and parent charts set the first two. The others are those of
+// Karpenter's older and newer charts, and the chart's notes name them.
+var unread = map[string][]string{
+	"": {"global", "enabled", "logConfig", "logEncoding", "postInstallHook", "webhook"},
+	"settings": {
+		"assumeRoleARN", "assumeRoleDuration", "awsSDKDebugLog", "enableDRA", "legacyNodeRepair", "securityGroupRefreshInterval",
+	},
+	"settings.featureGates": {"drift", "podDeletionCostManagement", "terminateFirstDrift", "terminateFirstRepair"},
+}
+
 // value is a key of values.yaml.
 type value struct {
 	key, path, comment string
@@ -76,7 +87,7 @@ func (v *value) all() (values []*value) {
 	return values
 }
 
-// known returns the tree of keys, against which the chart's notes find misspelt ones.
+// known returns the tree of keys, against which the chart's notes find those without effect.
 func (v *value) known() map[string]any {
 	keys := map[string]any{}
 	for _, child := range v.children {
@@ -85,8 +96,9 @@ func (v *value) known() map[string]any {
 	return keys
 }
 
-// schema allows unknown keys, numbers as strings and nulls, as values written for
-// Karpenter's chart, which has no schema, may hold all three.
+// schema refuses unknown keys, as a misspelt one would silently leave its default in force.
+// It allows numbers as strings and nulls, as values written for Karpenter's chart, which
+// has no schema, may hold both.
 func (v *value) schema() map[string]any {
 	schema := map[string]any{}
 	if v.path == "" {
@@ -97,10 +109,13 @@ func (v *value) schema() map[string]any {
 	}
 	if v.children != nil {
 		properties := map[string]any{}
+		for _, key := range unread[v.path] {
+			properties[key] = map[string]any{"description": "No effect."}
+		}
 		for _, child := range v.children {
 			properties[child.key] = child.schema()
 		}
-		schema["type"], schema["properties"] = "object", properties
+		schema["type"], schema["properties"], schema["additionalProperties"] = "object", properties, false
 		return schema
 	}
 	if match := oneOf.FindStringSubmatch(v.comment); match != nil {
@@ -168,7 +183,7 @@ func (v *value) description() string {
 func valuesPage(root *value) string {
 	p := newPage("Chart values", chartDir+"/values.yaml",
 		"The values of `"+chartDir+"`. Those that give the controller's settings are in [Settings](settings.md). A value of the wrong type\n"+
-			"is refused. An unknown one is accepted, and named in the notes that Helm prints.")
+			"is refused, and so is an unknown key. Values that only Karpenter's chart reads are accepted, and named in the notes that Helm prints.")
 	p.table("Value", "Default", "Meaning")
 	for _, v := range root.all() {
 		if v.children != nil || v.flag != nil && v.presetType != "!!map" {
