@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/classes"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/election"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/executor/handback"
@@ -45,7 +46,7 @@ Run it after Stowage's controller has stopped, and before Karpenter starts.`,
 			return err
 		}
 		if !dryRun && !force {
-			if holder, err := handback.Holder(command.Context(), kube, lease, time.Now()); err != nil {
+			if holder, err := election.Holder(command.Context(), kube, lease, time.Now()); err != nil {
 				return err
 			} else if holder != "" {
 				return fmt.Errorf("a controller holds the Lease %s; stop Stowage first, or add --force if that is Karpenter", holder)

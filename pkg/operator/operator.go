@@ -17,10 +17,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/leaderelection"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -32,11 +34,15 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/controllers/ec2nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/cache"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/election"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/wiring"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/version"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
+
+// renewDeadline is how long a leader goes on acting while it cannot renew its Lease.
+const renewDeadline = 10 * time.Second
 
 // Operator is the controller process.
 type Operator struct {
@@ -132,18 +138,29 @@ func newManager(settings *options.Options) (manager.Manager, error) {
 			"/debug/pprof/trace":   http.HandlerFunc(pprof.Trace),
 		}
 	}
+	elected, lock := !settings.DisableLeaderElection && !settings.ShadowMode, &election.Lock{Clock: clock.RealClock{}}
 	mgr, err := manager.New(kube, manager.Options{
-		Scheme:                        Scheme(),
-		Cache:                         ctrlcache.Options{DefaultTransform: cache.Strip},
-		Metrics:                       serving,
-		HealthProbeBindAddress:        address(settings.HealthProbePort),
-		LeaderElection:                !settings.DisableLeaderElection && !settings.ShadowMode,
-		LeaderElectionID:              settings.LeaderElectionName,
-		LeaderElectionNamespace:       settings.LeaderElectionNamespace,
-		LeaderElectionReleaseOnCancel: true,
+		Scheme:                              Scheme(),
+		Cache:                               ctrlcache.Options{DefaultTransform: cache.Strip},
+		Metrics:                             serving,
+		HealthProbeBindAddress:              address(settings.HealthProbePort),
+		LeaderElection:                      elected,
+		LeaderElectionID:                    settings.LeaderElectionName,
+		LeaderElectionResourceLockInterface: lock,
+		RenewDeadline:                       new(renewDeadline),
+		LeaderElectionReleaseOnCancel:       true,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("setting up the controller: %w", err)
+	}
+	// The lock needs the manager's reader and events, and the manager does not use it before it starts.
+	lock.Reader = mgr.GetAPIReader()
+	lock.Interface, err = leaderelection.NewResourceLock(rest.CopyConfig(kube), mgr, leaderelection.Options{
+		LeaderElection: elected, LeaderElectionID: settings.LeaderElectionName, LeaderElectionNamespace: settings.LeaderElectionNamespace,
+		RenewDeadline: renewDeadline,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("setting up the election: %w", err)
 	}
 	return mgr, nil
 }

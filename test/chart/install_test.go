@@ -78,6 +78,11 @@ var _ = Describe("helm install", func() {
 		Eventually(func() error { return controller.Create(ctx, lease) }).Should(Succeed())
 		Expect(controller.Update(ctx, lease)).To(Succeed())
 
+		By("finding that Lease, and no other, in all namespaces")
+		var leases coordinationv1.LeaseList
+		Eventually(func() error { return controller.List(ctx, &leases, client.MatchingFields{"metadata.name": lease.Name}) }).Should(Succeed())
+		Expect(controller.List(ctx, &leases)).To(MatchError(ContainSubstring("forbidden")))
+
 		must(ctx, "helm", "rollback", "karpenter", "--namespace=switch")
 		Expect(deployed(ctx, "switch", "karpenter").Spec.Template.Spec.Containers).To(ConsistOf(HaveField("Image", "example.com/karpenter/controller")))
 	})

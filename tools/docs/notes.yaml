@@ -11,7 +11,7 @@ FEATURE_GATES: >-
 REPLACE_NODES_FOR_DAEMONSETS: See [disruption](../disruption.md#a-daemonset-that-does-not-fit).
 NODE_REPAIR_CONDITIONS: See [repair](../disruption.md#node-repair).
 DESCHEDULER_POLICY: The chart makes it from the value. See [the policy](../rebalancing.md#the-policy).
-LEADER_ELECTION_NAME: The chart's Role allows only this Lease.
+LEADER_ELECTION_NAME: The chart's roles allow only this Lease. Stowage stands by while one of this name is held in any other namespace.
 LEADER_ELECTION_NAMESPACE: Required outside a cluster.
 HEALTH_PROBE_PORT: "`/readyz` passes once the caches are full."
 MEMORY_LIMIT: Go's garbage collector aims at 90% of it, less 48 MiB. The chart takes it from `controller.resources`.

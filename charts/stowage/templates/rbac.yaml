@@ -1,4 +1,5 @@
 {{- $name := include "stowage.fullname" . }}
+{{- $lease := include "stowage.setting" (list . "LEADER_ELECTION_NAME") | default "karpenter-leader-election" }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -59,6 +60,11 @@ rules:
   {{- end }}
   {{- end }}
   {{- if not (include "stowage.shadow" .) }}
+  # To stand by while a controller leads in another namespace.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $lease }}]
+    verbs: [list]
   # Hash annotations, the class's finalizer, and status.
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims/status, nodeoverlays/status, nodepools, nodepools/status]
@@ -113,7 +119,6 @@ subjects:
 ---
 {{- include "stowage.grant" (list . (printf "%s-dns" $name) "kube-system" (dict "apiGroups" (list "") "resources" (list "services") "resourceNames" (list "kube-dns") "verbs" (list "get"))) }}
 {{- if not (include "stowage.shadow" .) }}
-{{- $lease := include "stowage.setting" (list . "LEADER_ELECTION_NAME") | default "karpenter-leader-election" }}
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $hold := merge (dict "resourceNames" (list $lease) "verbs" (list "get" "update")) $leases }}
 {{- /* RBAC cannot limit a create to one name. */}}

@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
-	"time"
 
 	"github.com/samber/lo"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,22 +23,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
-
-// Holder returns the Lease of that name, in any namespace, that a controller holds
-// now, as "namespace/name (holder)". It returns "" if there is none.
-func Holder(ctx context.Context, reader client.Reader, name string, now time.Time) (string, error) {
-	var leases coordinationv1.LeaseList
-	if err := reader.List(ctx, &leases, client.MatchingFields{"metadata.name": name}); err != nil {
-		return "", fmt.Errorf("looking for the Lease %s: %w", name, err)
-	}
-	for _, lease := range leases.Items {
-		holder, term := lo.FromPtr(lease.Spec.HolderIdentity), time.Duration(lo.FromPtr(lease.Spec.LeaseDurationSeconds))*time.Second
-		if holder != "" && now.Before(lo.FromPtr(lease.Spec.RenewTime).Add(term)) {
-			return fmt.Sprintf("%s/%s (%s)", lease.Namespace, name, holder), nil
-		}
-	}
-	return "", nil
-}
 
 // Change is what was done to one object.
 type Change struct {
