@@ -197,6 +197,8 @@ settings:
   disruptAdoptedNodes: false
   pauseDisruption: false
   deschedulerDryRun: false
+  # The URL in deschedulerPolicy if empty.
+  prometheusURL: ""
   nodeRepairConditions: []
   featureGates:
     # Keeps the spare room that CapacityBuffers ask for.

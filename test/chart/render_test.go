@@ -77,6 +77,16 @@ var _ = Describe("the settings", func() {
 		}
 	})
 
+	It("trust the Prometheus of the chart's own policy, unless they name another", func(ctx context.Context) {
+		const policy = `--set-json=deschedulerPolicy.metricsProviders=[{"source": "KubernetesMetrics"}, {"source": "Prometheus", "prometheus": {"url": "https://a.test"}}]`
+		given := func(args ...string) map[string]string {
+			return variables(typed[appsv1.Deployment](render(ctx, "stowage", append(args, named)...), "Deployment/stowage"))
+		}
+		Expect(given(everything)).NotTo(HaveKey("PROMETHEUS_URL"))
+		Expect(given(policy)).To(HaveKeyWithValue("PROMETHEUS_URL", "https://a.test"))
+		Expect(given(policy, "--set=settings.prometheusURL=https://b.test")).To(HaveKeyWithValue("PROMETHEUS_URL", "https://b.test"))
+	})
+
 	It("write a large number in full", func(ctx context.Context) {
 		all := render(ctx, "stowage", named, "--set-json=settings.memoryLimit=2000000000")
 		Expect(variables(typed[appsv1.Deployment](all, "Deployment/stowage"))).To(HaveKeyWithValue("MEMORY_LIMIT", "2000000000"))

@@ -68,6 +68,11 @@
 {{- end }}
 {{- if .Values.deschedulerPolicy }}
 {{- $_ := set $entries "DESCHEDULER_POLICY" (dict "value" (include "stowage.policyName" .)) }}
+{{- range .Values.deschedulerPolicy.metricsProviders }}
+{{- if and (eq (toString .source) "Prometheus") (dig "prometheus" "url" "" .) }}
+{{- $_ := set $entries "PROMETHEUS_URL" (dict "value" .prometheus.url) }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- range $name, $value := include "stowage.variables" . | fromJson }}
 {{- $_ := set $entries $name (dict "value" $value) }}

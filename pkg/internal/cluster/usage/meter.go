@@ -33,6 +33,8 @@ type Meter struct {
 	core      corev1client.CoreV1Interface
 	transport http.RoundTripper
 	clock     clock.PassiveClock
+	// trusted is the one URL that is sent a token.
+	trusted string
 
 	// latest is nil before the first poll.
 	latest atomic.Pointer[readings]
@@ -46,13 +48,14 @@ type readings struct {
 	answers map[string]answer
 }
 
-// NewMeter returns a meter that has measured nothing.
-func NewMeter(kube *rest.Config, clk clock.PassiveClock) (*Meter, error) {
+// NewMeter returns a meter that has measured nothing. It sends a token to the Prometheus at
+// prometheusURL, which may be empty, and to no other that a policy names.
+func NewMeter(kube *rest.Config, prometheusURL string, clk clock.PassiveClock) (*Meter, error) {
 	core, err := corev1client.NewForConfig(kube)
 	if err != nil {
 		return nil, fmt.Errorf("making a client for metrics-server: %w", err)
 	}
-	return &Meter{kube: kube, core: core, transport: newTransport(kube), clock: clk}, nil
+	return &Meter{kube: kube, core: core, transport: newTransport(kube), clock: clk, trusted: prometheusURL}, nil
 }
 
 // Poll measures what the policy needs, and forgets the rest. p may be nil. What

@@ -76,12 +76,16 @@ var _ = Describe("a meter", func() {
 		clk   *clocktesting.FakeClock
 		meter *usage.Meter
 	)
-	BeforeEach(func() {
-		kube, clk = serve(httptest.NewTLSServer), clocktesting.NewFakeClock(time.Unix(1e9, 0))
+	installFor := func(prometheusURL string) {
+		GinkgoHelper()
 		authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: kube.Certificate().Raw})
 		var err error
-		meter, err = usage.NewMeter(&rest.Config{Host: kube.URL, BearerToken: "own", TLSClientConfig: rest.TLSClientConfig{CAData: authority}}, clk)
+		meter, err = usage.NewMeter(&rest.Config{Host: kube.URL, BearerToken: "own", TLSClientConfig: rest.TLSClientConfig{CAData: authority}}, prometheusURL, clk)
 		Expect(err).NotTo(HaveOccurred())
+	}
+	BeforeEach(func() {
+		kube, clk = serve(httptest.NewTLSServer), clocktesting.NewFakeClock(time.Unix(1e9, 0))
+		installFor(kube.URL)
 	})
 
 	It("asks for nothing that the policy does not need", func(ctx context.Context) {
@@ -148,12 +152,34 @@ var _ = Describe("a meter", func() {
 		It("sends the Secret's token, or else its own over TLS only", func(ctx context.Context) {
 			plain := serve(httptest.NewServer)
 			for at, own := range map[*server]string{kube: "Bearer own", plain: ""} {
+				installFor(at.URL + "/")
 				at.answers.Store(queryPath, vector("a", "1"))
 				Expect(meter.Poll(ctx, needing(descheduler.PrometheusMetrics, &descheduler.Prometheus{URL: at.URL}))).To(Succeed())
 				Expect(at.seen(queryPath)).To(Equal(own))
 				Expect(meter.Poll(ctx, withSecret(at.URL))).To(Succeed())
 				Expect(at.seen(queryPath)).To(Equal("Bearer secret"))
 			}
+		})
+
+		It("sends no token to a URL that only the policy names", func(ctx context.Context) {
+			other := serve(httptest.NewTLSServer)
+			for at, path := range map[*server]string{other: "", kube: "/elsewhere"} {
+				Expect(meter.Poll(ctx, withSecret(at.URL+path))).To(MatchError(ContainSubstring("PROMETHEUS_URL")))
+				Expect(at.seen(path + queryPath)).To(BeNil())
+
+				open := needing(descheduler.PrometheusMetrics, &descheduler.Prometheus{URL: at.URL + path})
+				Expect(meter.Poll(ctx, open)).To(MatchError(ContainSubstring("PROMETHEUS_URL")))
+				at.answers.Store(path+queryPath, vector("a", "1"))
+				Expect(meter.Poll(ctx, open)).To(Succeed())
+				Expect(at.seen(path + queryPath)).To(BeEmpty())
+			}
+		})
+
+		It("sends no token if no URL was set at installation", func(ctx context.Context) {
+			installFor("")
+			kube.answers.Store(queryPath, vector("a", "1"))
+			Expect(meter.Poll(ctx, needing(descheduler.PrometheusMetrics, &descheduler.Prometheus{URL: kube.URL}))).To(Succeed())
+			Expect(kube.seen(queryPath)).To(BeEmpty())
 		})
 
 		It("does not fall back on its own token if the Secret has none", func(ctx context.Context) {

@@ -50,7 +50,16 @@ func (m *Meter) pollPrometheus(ctx context.Context, server descheduler.Prometheu
 			errs = append(errs, fmt.Errorf("asking Prometheus for %q: %w", query, err))
 		}
 	}
+	if len(errs) > 0 && !m.trusts(server) {
+		errs = append(errs, fmt.Errorf("no token was sent; if %s needs one, set PROMETHEUS_URL to that URL", server.URL))
+	}
 	return answers, errors.Join(errs...)
+}
+
+// trusts reports whether a server is the one that was set at installation. Editing the policy
+// takes fewer rights than a token gives. The path counts, as it can lead to another backend.
+func (m *Meter) trusts(server descheduler.Prometheus) bool {
+	return strings.TrimSuffix(server.URL, "/") == strings.TrimSuffix(m.trusted, "/")
 }
 
 // ask returns the usable part of an answer, even beside an error about the rest.
@@ -103,6 +112,9 @@ func (m *Meter) connect(ctx context.Context, server descheduler.Prometheus) (pro
 // token is read for each poll, as both kinds are rotated. It may be empty.
 func (m *Meter) token(ctx context.Context, server descheduler.Prometheus, origin *url.URL) (string, error) {
 	switch {
+	case server.SecretName != "" && !m.trusts(server):
+		return "", fmt.Errorf("the token in the Secret %s/%s goes only to PROMETHEUS_URL; set that to %s, or remove authToken from the policy",
+			server.SecretNamespace, server.SecretName, server.URL)
 	case server.SecretName != "":
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
@@ -114,7 +126,7 @@ func (m *Meter) token(ctx context.Context, server descheduler.Prometheus, origin
 			return token, nil
 		}
 		return "", fmt.Errorf("the Secret %s/%s needs the token under the key %s", server.SecretNamespace, server.SecretName, tokenKey)
-	case origin.Scheme != "https":
+	case origin.Scheme != "https" || !m.trusts(server):
 		// The controller's own token can delete nodes, so it never travels in the clear.
 		return "", nil
 	case m.kube.BearerTokenFile != "":

@@ -60,6 +60,7 @@ type Options struct {
 	DeschedulerPolicy    string
 	DeschedulerDryRun    bool
 	DeschedulingInterval time.Duration
+	PrometheusURL        string
 
 	DisableLeaderElection                       bool
 	LeaderElectionName, LeaderElectionNamespace string
@@ -110,6 +111,7 @@ func (o *Options) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DeschedulerPolicy, "descheduler-policy", "", "ConfigMap in the controller's namespace that holds a DeschedulerPolicy; nothing is rebalanced if empty")
 	flags.BoolVar(&o.DeschedulerDryRun, "descheduler-dry-run", false, "report the pods that the policy would move, and move none")
 	flags.DurationVar(&o.DeschedulingInterval, "descheduling-interval", 5*time.Minute, "period to which the policy's eviction caps apply")
+	flags.StringVar(&o.PrometheusURL, "prometheus-url", "", "the one Prometheus URL to which a token is sent, if the policy names it too")
 
 	flags.BoolVar(&o.DisableLeaderElection, "disable-leader-election", false, "act without holding the Lease; safe only for a single replica")
 	flags.StringVar(&o.LeaderElectionName, "leader-election-name", DefaultLease, "name of the Lease")
@@ -175,6 +177,8 @@ func (o *Options) Validate() error {
 	require(o.ExpiryGracePeriod >= 0, "expiry-grace-period", "0s or more")
 	require(o.DeschedulerPolicy == "" || len(validation.IsDNS1123Subdomain(o.DeschedulerPolicy)) == 0, "descheduler-policy", "the name of a ConfigMap, not a path")
 	require(o.DeschedulingInterval > 0, "descheduling-interval", "more than 0s, such as 5m")
+	prometheus, err := url.Parse(o.PrometheusURL)
+	require(o.PrometheusURL == "" || err == nil && prometheus.IsAbs() && prometheus.Hostname() != "", "prometheus-url", "the URL that the policy's metricsProviders give")
 	require(o.BindAddress == "" || net.ParseIP(o.BindAddress) != nil, "bind-address", "an IP address without a port")
 	require(o.MetricsPort >= 0 && o.MetricsPort <= 65535, "metrics-port", "from 0 to 65535")
 	require(o.HealthProbePort >= 0 && o.HealthProbePort <= 65535, "health-probe-port", "from 0 to 65535")

@@ -87,7 +87,7 @@ func New(env controllers.Env, settings *options.Options) (*Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a client for the policy: %w", err)
 	}
-	if s.meter, err = usage.NewMeter(mgr.GetConfig(), env.Clock); err != nil {
+	if s.meter, err = usage.NewMeter(mgr.GetConfig(), settings.PrometheusURL, env.Clock); err != nil {
 		return nil, err
 	}
 	// The manager's cache would watch every ConfigMap, and need the right to.

@@ -88,7 +88,19 @@ var _ = Describe("a source with the chart's rights", func() {
 		clk       *clocktesting.FakeClock
 		configMap *corev1.ConfigMap
 		source    *policysource.Source
+		// prometheus answers once it is up, and only to the Secret's token.
+		prometheus *httptest.Server
+		up         atomic.Bool
 	)
+	BeforeEach(func() {
+		up.Store(false)
+		prometheus = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if up.Load() && r.Header.Get("Authorization") == "Bearer open" {
+				_, _ = w.Write([]byte(`{"status":"success","data":{"resultType":"vector","result":[{"metric":{"instance":"a"},"value":[1,"0.5"]}]}}`))
+			}
+		}))
+		DeferCleanup(prometheus.Close)
+	})
 	// start runs a replica, and returns it with a function that stops it.
 	start := func() (*policysource.Source, context.CancelFunc) {
 		account := rest.CopyConfig(kubeConfig)
@@ -100,7 +112,7 @@ var _ = Describe("a source with the chart's rights", func() {
 		Expect(err).NotTo(HaveOccurred())
 		env := controllers.Env{Manager: mgr, Access: cluster.Access{Live: mgr.GetAPIReader(), Events: events.NewRecorder(mgr.GetClient(), clk), Clock: clk}}
 		Expect(mgr.Add(env.Events)).To(Succeed())
-		s, err := policysource.New(env, &options.Options{DeschedulerPolicy: configMap.Name, LeaderElectionNamespace: configMap.Namespace})
+		s, err := policysource.New(env, &options.Options{DeschedulerPolicy: configMap.Name, LeaderElectionNamespace: configMap.Namespace, PrometheusURL: prometheus.URL})
 		Expect(err).NotTo(HaveOccurred())
 		notices := make(chan struct{}, 1)
 		changed, s.Changed = notices, func() {
@@ -201,13 +213,6 @@ var _ = Describe("a source with the chart's rights", func() {
 	})
 
 	It("reports a failing Prometheus, and announces its first answer", func() {
-		var up atomic.Bool
-		prometheus := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if up.Load() && r.Header.Get("Authorization") == "Bearer open" {
-				_, _ = w.Write([]byte(`{"status":"success","data":{"resultType":"vector","result":[{"metric":{"instance":"a"},"value":[1,"0.5"]}]}}`))
-			}
-		}))
-		DeferCleanup(prometheus.Close)
 		Expect(kube.Create(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: configMap.Namespace, Name: "token"}, StringData: map[string]string{"prometheusAuthToken": "open"},
 		})).To(Succeed())
