@@ -6,7 +6,8 @@ package stowage
 const Domain = "stowage.sh"
 
 // ReservedTaintKey keeps a new node for the pods that were planned onto it.
-// The taint's value is the NodeClaim's name and its effect is NoSchedule.
+// The taint's effect is NoSchedule. Its value is the NodeClaim's name, or
+// "DaemonSets" while the node boots and their pods have yet to bind.
 const ReservedTaintKey = Domain + "/reserved"
 
 // CordonedAnnotation marks a Node's cordon as Stowage's. Such a cordon lets

@@ -19,7 +19,7 @@ import (
 // ready reports whether a new node has its DaemonSet pods, and can take others.
 func (e *Env) ready(claim *karpv1.NodeClaim) bool {
 	node := e.NodeOf(claim)
-	return kube.Reached(claim, karpv1.ConditionInitialized) && node != nil && kube.Ready(node) && nomination.StageOf(node) != nomination.Cordoned
+	return kube.Reached(claim, karpv1.ConditionInitialized) && node != nil && kube.Ready(node) && !nomination.StageOf(node).AwaitsDaemons()
 }
 
 // setOpen opens a replacement to any pod, or closes it again.
@@ -32,7 +32,8 @@ func (e *Env) setOpen(ctx context.Context, claim *karpv1.NodeClaim, open bool) e
 		return cmp.Or(err, fmt.Errorf("the Node of NodeClaim %s is gone", claim.Name))
 	}
 	return e.patchNode(ctx, node, func(node *corev1.Node) {
-		if stage := lo.Ternary(open, nomination.Open, nomination.Tainted); !node.Spec.Unschedulable && nomination.StageOf(node) != stage {
+		from, stage := nomination.StageOf(node), lo.Ternary(open, nomination.Open, nomination.Tainted)
+		if !node.Spec.Unschedulable && !from.AwaitsDaemons() && from != stage {
 			nomination.SetStage(node, claim.Name, stage)
 		}
 	})

@@ -26,6 +26,12 @@ func tolerate(claim *karpv1.NodeClaim) types.GomegaMatcher {
 	return HaveField("Spec.Tolerations", ContainElement(nomination.Toleration(claim.Name)))
 }
 
+func createDaemonSet() *appsv1.DaemonSet {
+	GinkgoHelper()
+	return create[appsv1.DaemonSet](`{metadata: {namespace: default, name: plugin}, spec: {selector: {matchLabels: {app: plugin}},
+  template: {metadata: {labels: {app: plugin}}, spec: {containers: [{name: main, image: pause}]}}}}`)
+}
+
 var _ = Describe("a reservation", func() {
 	var pod *corev1.Pod
 	BeforeEach(func() {
@@ -35,14 +41,15 @@ var _ = Describe("a reservation", func() {
 	})
 
 	It("admits DaemonSet pods, then planned pods, then all, across restarts", func() {
-		set := create[appsv1.DaemonSet](`{metadata: {namespace: default, name: plugin}, spec: {selector: {matchLabels: {app: plugin}},
-  template: {metadata: {labels: {app: plugin}}, spec: {containers: [{name: main, image: pause}]}}}}`)
+		set := createDaemonSet()
 		start()
 		claim := awaitClaims(1)[0]
 		Eventually(current(pod)).Should(tolerate(claim))
 		Expect(get(pod).Spec.Containers).To(Equal(pod.Spec.Containers), "fields that the cache drops must survive the patch")
-		node := boot(claim)
-		Expect(node).To(beAt(nomination.Cordoned))
+		node := join(claim)
+		Expect(node).To(beAt(nomination.Closed))
+		setReady(node, corev1.ConditionTrue)
+		Eventually(current(node)).Should(beAt(nomination.Cordoned))
 
 		start()
 		awaitPlan()
@@ -118,6 +125,20 @@ var _ = Describe("a reservation", func() {
 		node := boot(awaitClaims(1)[0])
 		edit(node, func() { node.Spec.Unschedulable = true })
 		Eventually(current(node)).ShouldNot(haveTaint(stowage.ReservedTaintKey))
+		Expect(get(node).Spec.Unschedulable).To(BeTrue())
+	})
+
+	It("leaves in place a cordon that kubectl adds while the node boots and waits for a DaemonSet", func() {
+		createDaemonSet()
+		start()
+		node := join(awaitClaims(1)[0])
+		// kubectl cordon and kubectl drain send nothing to a node that is unschedulable already.
+		if !node.Spec.Unschedulable {
+			edit(node, func() { node.Spec.Unschedulable = true })
+		}
+		setReady(node, corev1.ConditionTrue)
+		forceDelete(pod)
+		Eventually(current(node)).Should(WithTransform(nomination.StageOf, Equal(nomination.Open)))
 		Expect(get(node).Spec.Unschedulable).To(BeTrue())
 	})
 

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// DaemonWait is how long an initialised node stays cordoned for DaemonSet pods.
+	// DaemonWait is how long an initialised node waits for DaemonSet pods.
 	DaemonWait = 15 * time.Second
 	// BindWait is how long planned pods get to bind, from the time at which the
 	// last node that they wait for is initialised.
@@ -73,13 +73,10 @@ func Wanted(claim *karpv1.NodeClaim) bool {
 
 // First returns the stage at which a node starts as it registers.
 func First(node Node, daemonSets []*appsv1.DaemonSet) Stage {
-	switch {
-	case !Wanted(node.Claim) || !annotations.HasPods(node.Claim) && annotations.HeldFor(node.Claim) == "" || node.Spec.Unschedulable:
+	if !Wanted(node.Claim) || !annotations.HasPods(node.Claim) && annotations.HeldFor(node.Claim) == "" || node.Spec.Unschedulable {
 		return Open
-	case awaitsDaemon(node, daemonSets):
-		return Cordoned
 	}
-	return Tainted
+	return stageForDaemons(node, daemonSets)
 }
 
 // Step moves one node to another stage.
@@ -130,8 +127,8 @@ func next(view View, node Node, classes []pendingClass) (Stage, Outcome) {
 // to the cordon if a label that it gained calls for another DaemonSet, without
 // which it might never initialise.
 func closed(view View, node Node) Stage {
-	if view.Now.Sub(initialized(node.Claim)) < DaemonWait && awaitsDaemon(node, view.DaemonSets) {
-		return Cordoned
+	if view.Now.Sub(initialized(node.Claim)) < DaemonWait {
+		return stageForDaemons(node, view.DaemonSets)
 	}
 	return Tainted
 }
@@ -169,14 +166,31 @@ func pendingClasses(pending []PlannedPod) []pendingClass {
 	return classes
 }
 
-// awaitsDaemon reports whether the taint would keep a DaemonSet off the node.
-func awaitsDaemon(node Node, daemonSets []*appsv1.DaemonSet) bool {
-	return slices.ContainsFunc(daemonSets, func(set *appsv1.DaemonSet) bool {
+// stageForDaemons returns Tainted unless the taint would keep a DaemonSet off the node. It
+// cordons the node only once the pod of such a DaemonSet can bind.
+func stageForDaemons(node Node, daemonSets []*appsv1.DaemonSet) Stage {
+	stage := Tainted
+	for _, set := range daemonSets {
 		spec := &set.Spec.Template.Spec
-		return set.DeletionTimestamp == nil &&
-			!kube.Tolerates(spec, Taint(node.Claim.Name)) &&
-			!slices.ContainsFunc(node.Pods, func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, set) }) &&
-			admits(node, &corev1.Pod{Spec: *spec})
+		switch {
+		case set.DeletionTimestamp != nil, kube.Tolerates(spec, Taint(node.Claim.Name)),
+			slices.ContainsFunc(node.Pods, func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, set) }),
+			!admits(node, &corev1.Pod{Spec: *spec}):
+		case bootKeepsOff(node, spec):
+			stage = Closed
+		default:
+			return Cordoned
+		}
+	}
+	return stage
+}
+
+// bootKeepsOff reports whether a taint that is yet to go keeps a DaemonSet's pod off the node.
+func bootKeepsOff(node Node, spec *corev1.PodSpec) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		// The DaemonSet controller gives each pod tolerations of these two.
+		added := taint.Effect == corev1.TaintEffectNoExecute && (taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable)
+		return kube.BootTaint(node.Claim, taint) && taint.Effect != corev1.TaintEffectPreferNoSchedule && !added && !kube.Tolerates(spec, taint)
 	})
 }
 

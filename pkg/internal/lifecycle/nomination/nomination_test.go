@@ -90,10 +90,15 @@ var _ = DescribeTable("the stage at registration",
 		Expect(nomination.First(*s.node, s.DaemonSets)).To(Equal(want))
 	},
 	Entry("is the cordon if the taint would stop a DaemonSet", (*scene).addDaemonSet, nomination.Cordoned),
-	Entry("looks past taints that go during boot", func(s *scene) {
+	Entry("is no cordon yet while taints that go during boot stop it too", func(s *scene) {
 		s.addDaemonSet()
 		s.node.Claim.Spec.StartupTaints = []corev1.Taint{{Key: "cni", Effect: corev1.TaintEffectNoSchedule}}
 		s.node.Spec.Taints = append(s.node.Claim.Spec.StartupTaints, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
+	}, nomination.Closed),
+	Entry("is the cordon for a DaemonSet that tolerates those, as the boot may wait for it", func(s *scene) {
+		s.DaemonSets = []*appsv1.DaemonSet{daemonSet(), daemonSet(corev1.Toleration{Key: "cni", Operator: corev1.TolerationOpExists})}
+		s.node.Claim.Spec.StartupTaints = []corev1.Taint{{Key: "cni", Effect: corev1.TaintEffectNoSchedule}}
+		s.node.Spec.Taints = append(s.node.Claim.Spec.StartupTaints, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoExecute})
 	}, nomination.Cordoned),
 	Entry("is the taint if every DaemonSet tolerates it", func(s *scene) {
 		s.DaemonSets = append(s.DaemonSets, daemonSet(corev1.Toleration{Operator: corev1.TolerationOpExists}))
@@ -156,6 +161,18 @@ var _ = DescribeTable("the next stage",
 		s.node.Status.Conditions, s.node.CreationTimestamp = nil, ago(nomination.RegisteredCap)
 	}, nomination.Open, nomination.TimedOut),
 
+	Entry("is the cordon once the boot no longer stops the DaemonSet", func(s *scene) { s.stage(nomination.Closed); s.addDaemonSet() }, nomination.Cordoned, nil),
+	Entry("replaces the cordon that an earlier release set for the whole boot", func(s *scene) {
+		s.stage(nomination.Cordoned)
+		s.addDaemonSet()
+		s.uninitialize()
+		s.node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}}
+	}, nomination.Closed, nil),
+	Entry("yields to a user's cordon during the boot", func(s *scene) {
+		s.stage(nomination.Closed)
+		s.addDaemonSet()
+		s.node.Spec.Unschedulable = true
+	}, nomination.Open, nomination.Abandoned),
 	Entry("keeps the cordon until the DaemonSet pod binds", func(s *scene) { s.stage(nomination.Cordoned); s.addDaemonSet() }, nomination.Cordoned, nil),
 	Entry("swaps it once that has bound", func(s *scene) {
 		s.stage(nomination.Cordoned)
@@ -191,6 +208,13 @@ var _ = Describe("setting a stage", func() {
 		nomination.SetStage(node, "a", nomination.Tainted)
 		Expect(node.Spec).To(Equal(corev1.NodeSpec{Taints: []corev1.Taint{{Key: "data"}, nomination.Taint("a")}}))
 		Expect(node.Annotations).To(BeEmpty())
+	})
+
+	It("closes a node to its planned pods too, without a cordon", func() {
+		node := booting("a", nomination.Closed).Node
+		Expect(nomination.StageOf(node)).To(Equal(nomination.Closed))
+		Expect(node.Spec.Unschedulable).To(BeFalse())
+		Expect(node.Spec.Taints).To(ConsistOf(And(HaveField("Effect", corev1.TaintEffectNoSchedule), Not(Equal(nomination.Taint("a"))))))
 	})
 
 	It("never marks or lifts a user's cordon", func() {

@@ -17,11 +17,20 @@ type Stage int
 const (
 	// Open means that the node has no nomination. Only a move closes one again.
 	Open Stage = iota
-	// Cordoned admits DaemonSet pods only.
+	// Closed admits no pod. The node waits for DaemonSet pods that its boot still keeps off.
+	Closed
+	// Cordoned admits DaemonSet pods only, which no taint can do. It is kept short,
+	// because kubectl sends nothing to cordon a node that is cordoned already.
 	Cordoned
 	// Tainted admits the pods that tolerate the node's own taint.
 	Tainted
 )
+
+// AwaitsDaemons reports whether the stage keeps planned pods off until DaemonSet pods have bound.
+func (s Stage) AwaitsDaemons() bool { return s == Closed || s == Cordoned }
+
+// closedValue is the taint's value at the stage Closed. No claim can have it as its name.
+const closedValue = "DaemonSets"
 
 // Taint returns the taint that nominates a claim's node.
 func Taint(claim string) corev1.Taint {
@@ -38,6 +47,8 @@ func StageOf(node *corev1.Node) Stage {
 	switch {
 	case annotations.OwnCordon(node):
 		return Cordoned
+	case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return isNominationTaint(t) && t.Value == closedValue }):
+		return Closed
 	case slices.ContainsFunc(node.Spec.Taints, isNominationTaint):
 		return Tainted
 	}
@@ -61,6 +72,8 @@ func SetStage(node *corev1.Node, claim string, stage Stage) {
 			annotations.SetOwnCordon(node, true)
 			node.Spec.Unschedulable = true
 		}
+	case Closed:
+		node.Spec.Taints = append(node.Spec.Taints, Taint(closedValue))
 	case Tainted:
 		node.Spec.Taints = append(node.Spec.Taints, Taint(claim))
 	case Open:
