@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
@@ -131,20 +130,6 @@ func (e Env) Fresh(claim *karpv1.NodeClaim) bool {
 		launched = claim.CreationTimestamp.Time
 	}
 	return e.Clock.Since(launched) < VisibilityDelay
-}
-
-// AdoptHashes gives the claims of a pool or class that Karpenter stamped a hash
-// of Stowage's version. The owner is to be stamped afterwards.
-func (e Env) AdoptHashes(ctx context.Context, stamp drifthash.Stamp, owner metav1.Object, claims []*karpv1.NodeClaim) error {
-	for _, claim := range claims {
-		if !stamp.Foreign(claim) {
-			continue
-		}
-		if _, err := write.Patch(ctx, e.Client, claim, func(claim *karpv1.NodeClaim) { stamp.Adopt(claim, owner) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ClassFault returns why the class of that name, which may be nil, cannot launch, as a

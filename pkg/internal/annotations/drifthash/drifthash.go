@@ -42,6 +42,18 @@ func OfPool(pool *karpv1.NodePool) Stamp {
 	return Stamp{karpv1.NodePoolHashAnnotationKey, hash(template)}
 }
 
+// OfCopy is OfPool for the template that a claim was made from, as far as the claim's copy
+// of it shows. A label or annotation that the pool no longer has does not show.
+func OfCopy(claim *karpv1.NodeClaim, pool *karpv1.NodePool) Stamp {
+	pool = pool.DeepCopy()
+	template, spec := &pool.Spec.Template, &pool.Spec.Template.Spec
+	template.Labels = lo.PickByKeys(claim.Labels, lo.Keys(template.Labels))
+	template.Annotations = lo.PickByKeys(claim.Annotations, lo.Keys(template.Annotations))
+	spec.NodeClassRef, spec.Taints, spec.StartupTaints = claim.Spec.NodeClassRef, claim.Spec.Taints, claim.Spec.StartupTaints
+	spec.ExpireAfter, spec.TerminationGracePeriod = claim.Spec.ExpireAfter, claim.Spec.TerminationGracePeriod
+	return OfPool(pool)
+}
+
 // OfClass covers what a provider takes of the spec of a class of that group and kind.
 func OfClass(group, kind string, spec any) Stamp { return Stamp{classKey(group, kind), hash(spec)} }
 
@@ -85,6 +97,9 @@ func (s Stamp) Foreign(object metav1.Object) bool {
 func (s Stamp) Native(object metav1.Object) bool {
 	return object.GetAnnotations()[s.key+versionSuffix] == Version
 }
+
+// Rehashed reports whether a controller changed an owner's hash between two of its versions.
+func (s Stamp) Rehashed(before, after metav1.Object) bool { return differ(before, after, s.key) }
 
 // Adopt moves a claim with a foreign hash to this version, keeping the verdict
 // of the old hashes: a claim that differed from its owner still differs. The

@@ -62,7 +62,7 @@ func (c *Controller) Reconcile(ctx context.Context, name string) (time.Duration,
 	}
 	claims := c.State.ClaimsOfPool(pool.Name)
 	stamp := drifthash.OfPool(pool)
-	if err := c.AdoptHashes(ctx, stamp, pool, claims); err != nil {
+	if err := c.AdoptPoolHashes(ctx, pool, claims); err != nil {
 		return 0, err
 	}
 	pool, err := write.Patch(ctx, c.Client, pool, func(pool *karpv1.NodePool) { stamp.Apply(pool) })

@@ -156,6 +156,8 @@ type link struct {
 	writes       atomic.Int32
 	// claimRequests counts the requests that name one NodeClaim.
 	claimRequests atomic.Int32
+	// compacted refuses to list the past, as the API server does some minutes later.
+	compacted atomic.Bool
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -172,6 +174,9 @@ func (l *link) wrap(next http.RoundTripper) http.RoundTripper {
 		}
 		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/pods/") && l.refusingPods.Load() {
 			return &http.Response{StatusCode: http.StatusForbidden, Header: http.Header{}, Body: http.NoBody}, nil
+		}
+		if r.URL.Query().Get("resourceVersionMatch") == "Exact" && l.compacted.Load() {
+			return &http.Response{StatusCode: http.StatusGone, Header: http.Header{}, Body: http.NoBody}, nil
 		}
 		if strings.HasSuffix(r.URL.Path, "/nodeclaims") && strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadataList") {
 			for l.elected.Store(true); l.electing.Load() && r.Context().Err() == nil; {

@@ -71,7 +71,7 @@ func (c *Controller) Reconcile(ctx context.Context, class model.NodeClass) (time
 
 func (c *Controller) resolve(ctx context.Context, class *awsv1.EC2NodeClass) (time.Duration, error) {
 	stamp := c.Cloud.Stamp(class)
-	if err := c.AdoptHashes(ctx, stamp, class, c.State.ClaimsOfClass(class.Name)); err != nil {
+	if err := c.AdoptClassHashes(ctx, class, c.State.ClaimsOfClass(class.Name)); err != nil {
 		return 0, err
 	}
 	// The finalizer comes before anything that it would have to clean up.
