@@ -93,7 +93,7 @@ func (e *Executor) Status() Status {
 // successor of a pod that a consolidation has evicted, it rolls that move back, and
 // reports that the plan is out of date.
 func (e *Executor) Provision(ctx context.Context, round *Round) (outdated bool, err error) {
-	e.launcher.report(ctx, round)
+	e.report(ctx, round)
 	if outdated, err := e.moves.reclaim(ctx, round.Cluster, round.Plan); outdated {
 		return true, err
 	}

@@ -57,9 +57,9 @@ func (b *builder) classOf(pod *corev1.Pod, shape *shape) *PodClass {
 	filter := b.filters.filterOf(pod, volumes.predicates)
 
 	// Whatever is read from the pod here must also tell groups apart.
-	id := b.scratch[:0].number(int64(filter.ID)).flag(pod.Spec.HostNetwork && len(b.nodes.subnets) > 0).
+	b.scratch = b.scratch[:0].number(int64(filter.ID)).flag(pod.Spec.HostNetwork && len(b.nodes.subnets) > 0).
 		labels(pod.Labels, b.rules.selectedLabels).volumes(&volumes)
-	b.scratch = append(id, shape.fingerprint[:]...)
+	b.scratch = append(b.scratch, shape.fingerprint[:]...)
 	return intern(b.classes, b.scratch, func(serial int) *PodClass {
 		class := &PodClass{
 			ID: serial, Namespace: pod.Namespace, Priority: ptr.Deref(pod.Spec.Priority, 0), HostNetwork: pod.Spec.HostNetwork,

@@ -3,6 +3,7 @@ package scheduling_test
 import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
@@ -22,7 +23,7 @@ var _ = DescribeTable("why a pool has no offers",
 		listed := supply.New(model.New(cluster), nil, supply.Options{}).NodePools[0]
 		Expect(listed.Fault).To(Equal(want))
 		Expect(listed.Problem).To(ContainSubstring(problem))
-		Expect(len(listed.Offers) > 0).To(Equal(want == supply.NoFault))
+		Expect(listed.Offers).To(lo.Ternary(want == supply.NoFault, Not(BeEmpty()), BeEmpty()))
 	},
 	Entry("it has some", supply.NoFault, "", Pool("p")),
 	Entry("it is static", supply.Unusable, "is static", Pool("p", func(pool *karpv1.NodePool) { pool.Spec.Replicas = new(int64(1)) })),

@@ -111,6 +111,6 @@ func (p *Provider) reportIgnored(class *awsv1.EC2NodeClass) error {
 
 // ReleaseClass implements ec2nodeclass.Resolver.
 func (p *Provider) ReleaseClass(ctx context.Context, class *awsv1.EC2NodeClass) error {
-	p.Classes.Forget(class.Name)
+	p.Forget(class.Name)
 	return errors.Join(p.Templates.DeleteClass(ctx, class.Name), p.profiles.Release(ctx, class))
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
@@ -25,13 +24,13 @@ var Taint = corev1.Taint{Key: karpv1.UnregisteredTaintKey, Effect: corev1.TaintE
 // Done reports whether a node is tied to its claim.
 func Done(node *corev1.Node, claim *karpv1.NodeClaim) bool {
 	// A node that was registered before may have lost its owner on purpose.
-	tied := controllerutil.ContainsFinalizer(node, karpv1.TerminationFinalizer) || kube.Reached(claim, karpv1.ConditionRegistered)
+	tied := slices.Contains(node.Finalizers, karpv1.TerminationFinalizer) || kube.Reached(claim, karpv1.ConditionRegistered)
 	return tied && node.Labels[karpv1.RegisteredLabelKey] == "true" && !kube.HasTaint(node.Spec.Taints, Taint)
 }
 
 // Own ties a node to its claim, and lets pods onto it.
 func Own(node *corev1.Node, claim *karpv1.NodeClaim) {
-	controllerutil.AddFinalizer(node, karpv1.TerminationFinalizer)
+	node.Finalizers = lo.Union(node.Finalizers, []string{karpv1.TerminationFinalizer})
 	if !slices.ContainsFunc(node.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == claim.UID }) {
 		node.OwnerReferences = append(node.OwnerReferences, metav1.OwnerReference{
 			APIVersion: karpv1.GroupVersion.String(), Kind: karpv1.NodeClaimKind,

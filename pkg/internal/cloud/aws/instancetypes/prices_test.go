@@ -26,8 +26,8 @@ func TestInstanceTypes(t *testing.T) {
 func onDemand(instanceType string) offeringKey {
 	return offeringKey{instanceType, "a", catalog.OnDemand}
 }
-func spot(instanceType, zone string) offeringKey {
-	return offeringKey{instanceType, zone, catalog.Spot}
+func spotM5(zone string) offeringKey {
+	return offeringKey{"m5.large", zone, catalog.Spot}
 }
 
 var _ = Describe("a table of prices", func() {
@@ -46,7 +46,7 @@ var _ = Describe("a table of prices", func() {
 		var table prices
 		Expect(table.refresh(ctx, source)).To(Succeed())
 		Expect([]float64{table.onDemand["m5.large"], table.onDemand["m5.metal"]}).To(Equal([]float64{0.096, 4.608}))
-		Expect(table.spot[spot("m5.large", "us-west-2b")]).To(BeNumerically("~", 0.04, 0.01))
+		Expect(table.spot[spotM5("us-west-2b")]).To(BeNumerically("~", 0.04, 0.01))
 
 		account.FailCalls("", fakeaws.Always, fakeaws.Error{Code: "AccessDenied"})
 		kept := table
@@ -55,8 +55,8 @@ var _ = Describe("a table of prices", func() {
 	})
 
 	It("prefers live prices, and fills gaps in on-demand prices only", func() {
-		table := prices{region: "us-west-2", onDemand: map[string]float64{"m5.large": 7}, spot: map[offeringKey]float64{spot("m5.large", "a"): 3}}
-		Expect([]float64{table.of(onDemand("m5.large")), table.of(onDemand("c5.large")), table.of(spot("m5.large", "a")), table.of(spot("m5.large", "b"))}).
+		table := prices{region: "us-west-2", onDemand: map[string]float64{"m5.large": 7}, spot: map[offeringKey]float64{spotM5("a"): 3}}
+		Expect([]float64{table.of(onDemand("m5.large")), table.of(onDemand("c5.large")), table.of(spotM5("a")), table.of(spotM5("b"))}).
 			To(Equal([]float64{7, 0.085, 3, 0}))
 		Expect(table.date()).To(BeEmpty())
 		Expect(table.spotEstimated()).To(BeFalse())
