@@ -49,17 +49,8 @@ func readMetrics(dirs ...string) ([]metric, error) {
 	return metrics, nil
 }
 
-// declared reads a call such as counter("name", "help", "label"), or a gauge's options.
+// declared reads a call such as counter("name", "help", "label").
 func declared(node ast.Node) (metric, bool) {
-	if options, ok := node.(*ast.CompositeLit); ok && options.Type != nil && types.ExprString(options.Type) == "prometheus.GaugeOpts" {
-		fields := map[string]string{}
-		for _, element := range options.Elts {
-			if field, ok := element.(*ast.KeyValueExpr); ok {
-				fields[types.ExprString(field.Key)], _ = text(field.Value)
-			}
-		}
-		return metric{name: fields["Name"], kind: "gauge", help: fields["Help"]}, fields["Name"] != ""
-	}
 	call, ok := node.(*ast.CallExpr)
 	if !ok {
 		return metric{}, false
@@ -70,7 +61,7 @@ func declared(node ast.Node) (metric, bool) {
 		return metric{}, false
 	}
 	m := metric{name: texts[0], kind: function.Name, help: texts[1], labels: texts[2:]}
-	if m.kind == "describe" {
+	if m.kind == "describe" || m.kind == "gaugeFunc" {
 		m.kind = "gauge"
 	}
 	return m, slices.Contains([]string{"counter", "gauge", "histogram", "summary"}, m.kind)

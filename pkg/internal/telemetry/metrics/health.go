@@ -26,14 +26,14 @@ const (
 // fill, in place of any earlier ones.
 func FollowCaches(synced func() bool) {
 	since := time.Now()
-	follow := func(name, help string, value func() float64) {
+	gaugeFunc := func(name, help string, value func() float64) {
 		gauge := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
 		ctrlmetrics.Registry.Unregister(gauge)
 		ctrlmetrics.Registry.MustRegister(gauge)
 	}
-	follow("karpenter_cluster_state_synced", "1 once the controller's caches hold the cluster.",
+	gaugeFunc("karpenter_cluster_state_synced", "1 once the controller's caches hold the cluster.",
 		func() float64 { return lo.Ternary(synced(), 1.0, 0) })
-	follow("karpenter_cluster_state_unsynced_time_seconds", "Time for which the caches have been filling, or 0.",
+	gaugeFunc("karpenter_cluster_state_unsynced_time_seconds", "Time for which the caches have been filling, or 0.",
 		func() float64 { return lo.Ternary(synced(), 0, time.Since(since).Seconds()) })
 }
 
