@@ -15,6 +15,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
@@ -122,7 +123,8 @@ var _ = Describe("a move", func() {
 		Eventually(messages(node, "DisruptionTerminating")).Should(ConsistOf(And(ContainSubstring("Drifted"), ContainSubstring("$0.0000"))))
 		Expect(get(replacement)).To(And(beIntact(), WithTransform(annotations.HeldFor, BeEmpty())))
 		Expect(get(target)).To(beAt(nomination.Open))
-		Expect(ec2.requests()).To(HaveLen(2))
+		// A restart may repeat a launch, which its token makes harmless.
+		Expect(lo.UniqMap(ec2.requests(), func(request cloud.LaunchRequest, _ int) string { return request.Token })).To(HaveLen(2))
 	})
 
 	It("waits for budget when its node has expired, and is forced once the grace is over", func() {

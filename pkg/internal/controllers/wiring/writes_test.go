@@ -46,7 +46,8 @@ var _ = Describe("a lagging watch", func() {
 
 		forceDelete(get(old))
 		later := createClaim(func(claim *karpv1.NodeClaim) { claim.Name = old.Name })
-		Expect(write.PatchAnyVersion(ctx, api, old, label)).Error().To(HaveOccurred())
+		_, err := write.PatchAnyVersion(ctx, api, old, label)
+		Expect(err).To(MatchError(apierrors.IsInvalid, "IsInvalid"))
 		Expect(get(later).Labels).To(BeEmpty())
 	})
 
