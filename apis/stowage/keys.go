@@ -62,7 +62,8 @@ const ConditionFullyHonored = "FullyHonored"
 const ConditionLaunchable = "Launchable"
 
 // OutgoingTaintKey has the effect PreferNoSchedule. It steers pods away from a
-// node that has drifted or expired and is waiting for its turn to go.
+// node that has drifted or expired and is waiting for its turn to go. A node that
+// waits for a pod to finish also has it with the effect NoSchedule.
 const OutgoingTaintKey = Domain + "/outgoing"
 
 // FailedNodesAnnotation on a NodePool holds, as JSON, its nodes that did not join or
@@ -72,3 +73,18 @@ const FailedNodesAnnotation = Domain + "/failed-nodes"
 // ConditionLaunchesAllowed is false on a NodePool that is backing off because its
 // nodes keep failing, and absent otherwise. Ready ignores it.
 const ConditionLaunchesAllowed = "LaunchesAllowed"
+
+// AwaitedAnnotation on a NodePool holds, as JSON, the workloads whose evicted pods have no
+// ready successors yet, each with the number of ready pods that it had before.
+const AwaitedAnnotation = Domain + "/awaited"
+
+// SurgeAnnotation marks a pod that has been taken out of its ReplicaSet, and serves until
+// its successor is ready. SurgeFailedAnnotation says when and why that was undone. Both hold JSON.
+const (
+	SurgeAnnotation       = Domain + "/surge"
+	SurgeFailedAnnotation = Domain + "/surge-failed"
+)
+
+// InterruptedAnnotation is "true" on a NodeClaim whose instance the cloud is taking away.
+// Its drain waits for no successor.
+const InterruptedAnnotation = Domain + "/interrupted"

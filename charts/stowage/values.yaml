@@ -185,8 +185,9 @@ settings:
   preferencePolicy: Respect
   # One of: Strict, BestEffort.
   minValuesPolicy: Strict
-  # Also takes away the right to patch pods.
+  # Together with disableSurge, also takes away the right to patch pods.
   disableReservations: false
+  disableSurge: false
   maxNodes: 0
   maxHourlyCost: 0
   minSaving: 0.01

@@ -40,6 +40,7 @@ func (p *page) evictions(result *plan.Plan) {
 	table(p, "Evict "+count(len(result.Evict), "pod")+":", row{"POD", "FROM", "TO", "STRATEGY", "WHY"}, result.Evict, func(e plan.Eviction) row {
 		return row{e.Pod, e.From, cmp.Or(e.To, "-"), e.Reason, e.Detail}
 	})
+	p.surges(lo.FilterMap(result.Evict, func(e plan.Eviction, _ int) (string, bool) { return e.Pod, e.Surge }))
 	destinations := lo.KeyBy(result.Evict, func(e plan.Eviction) string { return e.To })
 	p.launches(lo.Filter(result.Launch, func(l plan.Launch, _ int) bool { return lo.HasKey(destinations, l.Name) }))
 }
@@ -70,6 +71,13 @@ func (p *page) moves(result *plan.Plan) {
 	}
 	p.section("Remove %s in %s:", count(len(result.Remove), "node"), count(len(result.Moves), "move"))
 	p.columns(row{"REASON", "PODS", "SAVES $/HOUR", "NODES", "REPLACEMENTS"}, rows)
+	p.surges(lo.FlatMap(result.Moves, func(move plan.Move, _ int) []string { return move.Surge }))
+}
+
+func (p *page) surges(pods []string) {
+	if len(pods) > 0 {
+		p.line("A successor starts first for %s.", someOf(pods))
+	}
 }
 
 // blocked folds the nodes that stay by cause, the most common first, and gives

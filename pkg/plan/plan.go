@@ -156,6 +156,8 @@ type Move struct {
 	Launches []string `json:"launches"`
 	// Place holds the pods that go to nodes that exist.
 	Place []Placement `json:"place"`
+	// Surge holds the pods whose successors start before they are evicted.
+	Surge []string `json:"surge,omitempty"`
 	// HourlySaving is negative if the new nodes cost more than the old.
 	HourlySaving float64 `json:"hourlySaving"`
 	// Forced marks nodes that go without waiting for budget or room: one that is long
@@ -178,6 +180,8 @@ type Eviction struct {
 	// Avoid holds the nodes that are tainted until the successor has bound, because
 	// kube-scheduler might prefer them.
 	Avoid []string `json:"avoid"`
+	// Surge is set if the successor starts before the pod is evicted.
+	Surge bool `json:"surge,omitempty"`
 }
 
 // Unschedulable is a pod for which no node exists or can be launched.
@@ -216,6 +220,12 @@ const (
 	// HoldPolicy is a node that its pool's settings keep.
 	HoldPolicy           Hold = "Policy"
 	HoldConsolidateAfter Hold = "ConsolidateAfter"
+	// HoldSuccessor is a node with a pod whose workload waits for an evicted pod's successor.
+	HoldSuccessor Hold = "Successor"
+	// HoldLastPod is a node with the last ready pod of a workload that cannot run two.
+	HoldLastPod Hold = "LastPod"
+	// HoldUnfinished is a node with a pod that would lose its work.
+	HoldUnfinished Hold = "Unfinished"
 )
 
 // Holds that come from trying to move the node's pods.

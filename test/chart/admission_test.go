@@ -40,7 +40,8 @@ var _ = Describe("the admission policy", Ordered, ContinueOnFailure, func() {
 			SchedulingGates: []corev1.PodSchedulingGate{{Name: "example.com/quota"}},
 			Tolerations:     []corev1.Toleration{{Key: "example.com/flaky", Operator: "Exists", Effect: "NoExecute", TolerationSeconds: new(int64(60))}},
 		}}
-		pod.Labels = map[string]string{"app": "web"}
+		pod.Labels = map[string]string{"app": "web", "pod-template-hash": "7d4b9"}
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-7d4b9", UID: "a-set", Controller: new(true)}}
 		Expect(kube.Create(ctx, pod)).To(Succeed())
 		Eventually(ctx, try).WithArguments(controller, newImage).Should(MatchError(ContainSubstring("stowage-pod-patches")))
 	})
@@ -55,6 +56,13 @@ var _ = Describe("the admission policy", Ordered, ContinueOnFailure, func() {
 		Expect(try(ctx, controller, tolerating(reserved("general-d")))).To(Succeed())
 	})
 
+	It("admits taking a pod out of its ReplicaSet", func(ctx context.Context) {
+		Expect(try(ctx, controller, func(p *corev1.Pod) {
+			delete(p.Labels, "pod-template-hash")
+			p.Annotations, p.OwnerReferences[0].Controller = map[string]string{stowage.SurgeAnnotation: "{}", stowage.SurgeFailedAnnotation: "{}"}, new(false)
+		})).To(Succeed())
+	})
+
 	DescribeTable("refuses to the controller, and to no one else,",
 		func(ctx context.Context, change func(*corev1.Pod), message string) {
 			Expect(try(ctx, kube, change)).To(Succeed())
@@ -63,13 +71,14 @@ var _ = Describe("the admission policy", Ordered, ContinueOnFailure, func() {
 		Entry("an image", newImage, "pod's spec"),
 		Entry("a new field", func(p *corev1.Pod) { p.Spec.ActiveDeadlineSeconds = new(int64(1)) }, "pod's spec"),
 		Entry("a field's removal", func(p *corev1.Pod) { p.Spec.SchedulingGates = nil }, "pod's spec"),
-		Entry("a label", func(p *corev1.Pod) { p.Labels["app"] = "other" }, "pod's metadata"),
-		Entry("the labels' removal", func(p *corev1.Pod) { p.Labels = nil }, "pod's metadata"),
-		Entry("an annotation", func(p *corev1.Pod) { p.Annotations = map[string]string{"a": "b"} }, "pod's metadata"),
+		Entry("a label", func(p *corev1.Pod) { p.Labels["app"] = "other" }, "pod's labels"),
+		Entry("the labels' removal", func(p *corev1.Pod) { p.Labels = nil }, "pod's labels"),
+		Entry("an annotation", func(p *corev1.Pod) { p.Annotations = map[string]string{"a": "b"} }, "pod's annotations"),
 		Entry("a finalizer", func(p *corev1.Pod) { p.Finalizers = []string{"example.com/hold"} }, "pod's metadata"),
 		Entry("an owner", func(p *corev1.Pod) {
-			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: "a", UID: "a"}}
-		}, "pod's metadata"),
+			p.OwnerReferences = append(p.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: "a", UID: "a"})
+		}, "pod's owners"),
+		Entry("an owner's removal", func(p *corev1.Pod) { p.OwnerReferences = nil }, "pod's owners"),
 		Entry("a toleration's time", func(p *corev1.Pod) { p.Spec.Tolerations[0].TolerationSeconds = new(int64(1)) }, "may not change a toleration"),
 		Entry("another key", tolerating(corev1.Toleration{Key: "gpu", Operator: "Equal", Value: "a", Effect: "NoSchedule"}), "only add the toleration"),
 		Entry("every taint", tolerating(corev1.Toleration{Operator: "Exists"}), "only add the toleration"),

@@ -93,8 +93,7 @@
 {{- end }}
 
 {{- define "stowage.limitsPodPatches" -}}
-{{- $patches := not (or (include "stowage.shadow" .) (include "stowage.on" (list . "DISABLE_RESERVATIONS"))) }}
-{{- if and $patches .Values.admissionPolicy.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
+{{- if and (include "stowage.patchesPods" .) .Values.admissionPolicy.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
 {{- end }}
 
 {{/* Takes a list of values, the tree of known keys and a path, and writes a line for each other key that is set. */}}
@@ -108,4 +107,10 @@
 {{- include "stowage.unknownValues" (list $value (get $known $key) (printf "%s%s." $path $key)) }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Writes "true" if the controller needs the right to patch pods. */}}
+{{- define "stowage.patchesPods" -}}
+{{- $off := and (include "stowage.on" (list . "DISABLE_RESERVATIONS")) (include "stowage.on" (list . "DISABLE_SURGE")) }}
+{{- if not (or (include "stowage.shadow" .) $off) }}true{{ end }}
 {{- end }}

@@ -24,14 +24,28 @@ spec:
       expression: object.spec.?tolerations.orValue([])
   validations:
     {{- /* Every field is compared, so that one which Kubernetes makes mutable later is covered. */}}
-    {{- range $part, $free := dict "spec" (list "tolerations") "metadata" (list "generation" "managedFields" "resourceVersion") }}
-    - message: Stowage may only add a toleration, and this changes more of the pod's {{ $part }}
+    {{- range $part, $free := dict "spec" (list "tolerations") "metadata" (list "generation" "managedFields" "resourceVersion" "labels" "annotations" "ownerReferences") }}
+    - message: Stowage may only add a toleration or start a successor, and this changes more of the pod's {{ $part }}
       reason: Forbidden
       expression: >-
         [dyn(object.{{ $part }}), dyn(oldObject.{{ $part }})].all(side, side.all(field, field in {{ toJson $free }} ||
           field in dyn(object.{{ $part }}) && field in dyn(oldObject.{{ $part }}) &&
           dyn(object.{{ $part }})[field] == dyn(oldObject.{{ $part }})[field]))
     {{- end }}
+    {{- range $part, $free := dict "labels" (list "pod-template-hash") "annotations" (list "stowage.sh/surge" "stowage.sh/surge-failed") }}
+    - message: Of a pod's {{ $part }}, Stowage may only change {{ join " and " $free }}
+      reason: Forbidden
+      expression: >-
+        [object, oldObject].all(side, side.metadata.?{{ $part }}.orValue({}).all(key, key in {{ toJson $free }} ||
+          object.metadata.?{{ $part }}[?key] == oldObject.metadata.?{{ $part }}[?key]))
+    {{- end }}
+    - message: Stowage may not change a pod's owners, or take it from any but a ReplicaSet
+      reason: Forbidden
+      expression: >-
+        [[object, oldObject], [oldObject, object]].all(sides, sides[0].metadata.?ownerReferences.orValue([]).all(owner,
+          sides[1].metadata.?ownerReferences.orValue([]).exists(other, other == owner ||
+            other.uid == owner.uid && other.name == owner.name && other.apiVersion == owner.apiVersion &&
+            other.kind == 'ReplicaSet' && owner.kind == 'ReplicaSet')))
     - message: Stowage may not change a toleration that the pod has
       reason: Forbidden
       expression: variables.before.all(t, t in variables.after)

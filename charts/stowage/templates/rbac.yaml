@@ -11,7 +11,7 @@ rules:
     resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [daemonsets]
+    resources: [daemonsets, deployments, statefulsets]
     verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -89,8 +89,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
-  {{- if not (include "stowage.on" (list . "DISABLE_RESERVATIONS")) }}
-  # Only to add the toleration of a reserved node, which the admission policy enforces.
+  {{- if include "stowage.patchesPods" . }}
+  # Only to add the toleration of a reserved node, and to start a pod's successor first. The admission policy enforces that.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]

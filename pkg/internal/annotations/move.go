@@ -79,13 +79,13 @@ func Holds(claims []*karpv1.NodeClaim, pod func(key string) *corev1.Pod) map[str
 	return holds
 }
 
-// needsRoom is false for most terminating pods, as their successors exist and
+// needsRoom is false for most outgoing pods, as their successors exist and
 // count for themselves. A StatefulSet's comes only afterwards, under the same name.
 func needsRoom(pod *corev1.Pod, source string) bool {
 	if pod == nil || kube.Finished(pod) {
 		return false
 	}
-	return kube.Pending(pod) || pod.Spec.NodeName == source && (pod.DeletionTimestamp == nil || kube.Stateful(pod))
+	return kube.Pending(pod) || pod.Spec.NodeName == source && (!kube.Outgoing(pod) || kube.Stateful(pod))
 }
 
 // Rebalancing stands for a move's ID on a claim that was launched for rebalancing.

@@ -24,10 +24,10 @@ const (
 
 var (
 	// PassingHolds usually end by themselves.
-	PassingHolds = []plan.Hold{plan.HoldBudget, plan.HoldConsolidateAfter}
+	PassingHolds = []plan.Hold{plan.HoldBudget, plan.HoldConsolidateAfter, plan.HoldSuccessor}
 	// settledHolds are those of a node that is as it should be, and are told once, so that
 	// an idle cluster writes nothing.
-	settledHolds = []plan.Hold{plan.HoldNoSaving, plan.HoldPreference, plan.HoldPolicy}
+	settledHolds = []plan.Hold{plan.HoldNoSaving, plan.HoldPreference, plan.HoldPolicy, plan.HoldLastPod}
 	// triedHolds are those of nodes that nothing forbids moving.
 	triedHolds = []plan.Hold{plan.HoldNoPlace, plan.HoldPreference, plan.HoldNoSaving, plan.HoldBuffer}
 )

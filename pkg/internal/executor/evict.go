@@ -10,57 +10,111 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 )
 
+// Urgency says how much of the availability rule a set of evictions can afford.
+type Urgency int
+
+const (
+	// Voluntary obeys all of it.
+	Voluntary Urgency = iota
+	// Overdue no longer waits for a successor that has failed.
+	Overdue
+	// Immediate waits for nothing.
+	Immediate
+)
+
 // Evictions is the one path by which pods are evicted, by a move, by rebalancing or by a
-// drain. The zero value asks the API server for every pod, and foresees no refusal.
+// drain. An Evictor begins it.
 type Evictions struct {
-	// PDBs spares the requests that the API server would refuse.
-	PDBs budget.PDBs
+	Workloads *budget.Workloads
+	Urgency   Urgency
+	// AskAnyway sends the requests that the cache says a PodDisruptionBudget would refuse.
+	AskAnyway bool
 	// GraceSeconds, unless it is nil, overrides the pods' own grace periods.
 	GraceSeconds *int64
 
-	queued []eviction
+	evictor *Evictor
+	queued  []eviction
 }
 
 type eviction struct {
-	pod  *corev1.Pod
-	done func(error)
+	pod      *corev1.Pod
+	step     budget.Step
+	baseline annotations.Baseline
+	done     func(surged bool, err error)
 }
 
-// Add queues an eviction, and spends for it, if its PDB allows it. done is told the outcome,
-// unless the pod no longer is as it was judged, or no time was left to ask.
-func (e *Evictions) Add(pod *corev1.Pod, done func(error)) {
-	if e.PDBs.Allows(pod) {
-		e.PDBs.Spend(pod)
-		e.queued = append(e.queued, eviction{pod, done})
+func (e *Evictions) stepIn(workloads *budget.Workloads, pod *corev1.Pod) budget.Step {
+	step := workloads.Judge(pod).Step
+	return lo.Ternary(e.Urgency == Immediate || e.Urgency == Overdue && step == budget.Stay, budget.Evict, step)
+}
+
+// Allows reports whether a pod's workload and PodDisruptionBudget let it begin to leave now.
+func (e *Evictions) Allows(pod *corev1.Pod) bool {
+	step := e.stepIn(e.Workloads, pod)
+	return step == budget.Surge || step == budget.Evict && (e.AskAnyway || e.Workloads.PDBs.Allows(pod))
+}
+
+// Add queues an eviction, and spends for it, if Allows says so. done is told the outcome,
+// unless the pod no longer is as it was judged, or no time was left to ask. surged means
+// that the pod goes on serving until its successor is ready.
+func (e *Evictions) Add(pod *corev1.Pod, done func(surged bool, err error)) (added bool) {
+	if !e.Allows(pod) {
+		return false
 	}
+	step := e.stepIn(e.Workloads, pod)
+	if e.Workloads.Spend(pod, step); step == budget.Evict {
+		e.Workloads.PDBs.Spend(pod)
+	}
+	e.queued = append(e.queued, eviction{pod: pod, done: done})
+	return true
 }
 
-// Send asks the Eviction API once for each pod, and returns those that it evicted. Pods
+// Send makes one request for each pod, and returns those that have begun to leave. Pods
 // under one PodDisruptionBudget go in turn, as the API server would make them wait for each
 // other, and the rest side by side. No two calls of done overlap.
-func (e *Evictions) Send(ctx context.Context, core rest.Interface) (evicted []*corev1.Pod) {
-	queues := lo.PartitionBy(e.queued, func(next eviction) string { return cmp.Or(e.PDBs.Name(next.pod), string(next.pod.UID)) })
+func (e *Evictions) Send(ctx context.Context) (evicted []*corev1.Pod) {
+	if len(e.queued) == 0 {
+		return nil
+	}
+	admitted, err := e.evictor.admit(ctx, e)
+	if err != nil {
+		for _, next := range e.queued {
+			next.done(false, err)
+		}
+	}
+	excluded := map[string]func() error{}
+	for _, next := range admitted {
+		excluded[next.pod.Spec.NodeName] = sync.OnceValue(func() error { return e.excludeFromBalancers(ctx, next.pod.Spec.NodeName) })
+	}
+	queues := lo.PartitionBy(admitted, func(next eviction) string { return cmp.Or(e.Workloads.PDBs.Name(next.pod), string(next.pod.UID)) })
 	var mu sync.Mutex
-	workqueue.ParallelizeUntil(ctx, write.Parallel, len(queues), func(i int) {
+	// Every eviction is visited, even after ctx has ended, to take back what was spent for it.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), write.Parallel, len(queues), func(i int) {
 		for _, next := range queues[i] {
 			if ctx.Err() != nil {
-				return
+				e.evictor.failed(next, true, e.Workloads.Now)
+				continue
 			}
-			err := e.evict(ctx, core, next.pod)
+			surged, err := e.send(ctx, next, excluded[next.pod.Spec.NodeName])
+			if err != nil {
+				e.evictor.failed(next, refused(err), e.Workloads.Now)
+			}
 			mu.Lock()
 			if err == nil {
 				evicted = append(evicted, next.pod)
 			}
 			if !Gone(err) {
-				next.done(err)
+				next.done(surged, err)
 			}
 			mu.Unlock()
 		}
@@ -68,15 +122,50 @@ func (e *Evictions) Send(ctx context.Context, core rest.Interface) (evicted []*c
 	return evicted
 }
 
+func (e *Evictions) send(ctx context.Context, next eviction, exclude func() error) (surged bool, _ error) {
+	if next.step == budget.Surge {
+		// A webhook that forbids the patch must not keep a drain going for ever.
+		if err := e.surge(ctx, next); e.Urgency != Overdue || !refused(err) || Gone(err) {
+			return true, err
+		}
+	}
+	if err := exclude(); err != nil {
+		return false, err
+	}
+	return false, e.evict(ctx, next.pod)
+}
+
+// excludeFromBalancers takes a node that is on its way out off load balancers.
+func (e *Evictions) excludeFromBalancers(ctx context.Context, name string) error {
+	node := e.evictor.State.Nodes.Get(name)
+	if !tainted(node) || metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+		return nil
+	}
+	_, err := write.Retrying(write.Patch[*corev1.Node], write.Reader[corev1.Node](e.evictor.Live))(ctx, e.evictor.Client, node, func(node *corev1.Node) {
+		drain.SetExcluded(node, tainted(node))
+	})
+	return err
+}
+
+// surge has the pod's ReplicaSet make a successor. The patch fails on a pod that has changed.
+func (e *Evictions) surge(ctx context.Context, next eviction) error {
+	_, err := write.Patch(ctx, e.evictor.Client, next.pod, func(pod *corev1.Pod) { annotations.BeginSurge(pod, next.baseline) })
+	if err == nil {
+		e.evictor.Events.Normal(next.pod, "StartingSuccessor", "The pod is to move, and serves until its successor is ready")
+	}
+	return err
+}
+
 // evict removes this very pod, unless it has been given do-not-disrupt since it was cached.
-func (e *Evictions) evict(ctx context.Context, core rest.Interface, pod *corev1.Pod) error {
+func (e *Evictions) evict(ctx context.Context, pod *corev1.Pod) error {
+	core := e.evictor.Core
 	// The API server knows nothing of the annotation, so the eviction is tied to a version
 	// that lacks it. The cached version will not do: a conflict spends the PDB all the same.
 	var found corev1.PodList
 	if err := core.Get().Namespace(pod.Namespace).Resource("pods").Param("fieldSelector", "metadata.name="+pod.Name).Do(ctx).Into(&found); err != nil {
 		return err
 	}
-	if len(found.Items) != 1 || found.Items[0].UID != pod.UID {
+	if len(found.Items) != 1 || found.Items[0].UID != pod.UID || kube.Surging(&found.Items[0]) != kube.Surging(pod) {
 		return apierrors.NewNotFound(corev1.Resource("pods"), pod.Name)
 	}
 	const key = karpv1.DoNotDisruptAnnotationKey

@@ -25,6 +25,7 @@ import (
 // Env is what all parts of the executor work with.
 type Env struct {
 	cluster.Access
+	Evictor *Evictor
 	// Nominate lets a move open and close its replacements.
 	Nominate bool
 	// Foreign reports whether a node's instance lacks the cluster's tags.

@@ -19,12 +19,13 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
+	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
 const (
 	// LaunchTimeout is how long a move waits for its replacements to initialise.
 	LaunchTimeout = 10 * time.Minute
-	// StallTimeout is how long a move may go without evicting a pod.
+	// StallTimeout is how long a move may go without evicting a pod, or waiting for a successor.
 	StallTimeout = 5 * time.Minute
 	// graceStall replaces StallTimeout where terminationGracePeriod lets the move go on.
 	graceStall = 20 * time.Second
@@ -53,7 +54,7 @@ func (e *mover) advance(ctx context.Context, cluster *model.Cluster, paused disr
 	if e.moving = len(activeMoves) > 0; !e.moving {
 		return errs[0]
 	}
-	p := &pass{mover: e, cluster: cluster, wave: newWave(cluster), pods: map[string][]*corev1.Pod{}}
+	p := &pass{mover: e, cluster: cluster, wave: e.newWave(), pods: map[string][]*corev1.Pod{}}
 	for _, f := range activeMoves {
 		for _, source := range f.sources {
 			p.pods[source.Status.NodeName] = nil
@@ -135,7 +136,7 @@ func (p *pass) remaining(f *activeMove) []*corev1.Pod {
 }
 
 func (p *pass) evictable(pod *corev1.Pod) bool {
-	return !budget.Protected(pod, p.cluster.Now) && p.wave.PDBs.Allows(pod)
+	return !budget.Protected(pod, p.cluster.Now) && p.wave.Allows(pod)
 }
 
 // due reports whether a check could lead anywhere.
@@ -146,7 +147,30 @@ func (p *pass) due(f *activeMove) bool {
 		return false
 	}
 	pods := p.remaining(f)
-	return len(pods) == 0 || slices.ContainsFunc(pods, p.evictable) || p.Clock.Since(f.checked) >= recheckInterval
+	if len(pods) == 0 {
+		// A successor may come only once its predecessor has stopped, and needs its room kept until then.
+		return !slices.ContainsFunc(f.sources, func(claim *karpv1.NodeClaim) bool {
+			return slices.ContainsFunc(p.State.PodsOn(claim.Status.NodeName), func(pod *corev1.Pod) bool { return drain.Stopping(pod, p.cluster.Now) })
+		})
+	}
+	return slices.ContainsFunc(pods, p.evictable) || p.Clock.Since(f.checked) >= recheckInterval
+}
+
+// awaitsSuccessor reports whether one of a move's pods waits for another pod to stop or
+// start, and if so tells its node. That wait has time limits of its own.
+func (p *pass) awaitsSuccessor(f *activeMove, pods []*corev1.Pod) bool {
+	for _, pod := range pods {
+		verdict, pdbs := p.wave.Workloads.Judge(pod), p.wave.Workloads.PDBs
+		if verdict.Step == budget.Evict && !pdbs.Allows(pod) && p.wave.Workloads.Recovering(pod) {
+			verdict = budget.Verdict{Step: budget.Wait, Hold: budget.Holdf(plan.HoldPDB, "PodDisruptionBudget %s waits for a pod to get ready", pdbs.Name(pod))}
+		}
+		if verdict.Step == budget.Wait {
+			source, _ := lo.Find(f.sources, func(claim *karpv1.NodeClaim) bool { return claim.Status.NodeName == pod.Spec.NodeName })
+			p.Tell(p.Events.Normal, source, "DisruptionWaitingSuccessor", verdict.Hold.String())
+			return true
+		}
+	}
+	return false
 }
 
 // check judges a move on the pass's snapshot. It ends the move, or marks it as
@@ -170,6 +194,8 @@ func (p *pass) check(ctx context.Context, f *activeMove) (*batch, error) {
 	b := p.nextBatch(f, verdict.Place)
 	switch stalled := p.cluster.Now.Sub(f.advanced); {
 	case b != nil && f.refusal == "":
+	case b == nil && p.awaitsSuccessor(f, pods):
+		f.advanced = p.cluster.Now
 	case p.mayOverride(f) && (stalled >= graceStall || lo.EveryBy(pods, func(pod *corev1.Pod) bool { return budget.Protected(pod, p.cluster.Now) })):
 		return nil, p.terminate(ctx, f, outcomeForced)
 	case stalled >= StallTimeout:
@@ -180,7 +206,7 @@ func (p *pass) check(ctx context.Context, f *activeMove) (*batch, error) {
 }
 
 func (p *pass) stallCause(f *activeMove, pod *corev1.Pod) string {
-	if pdb := p.wave.PDBs.Name(pod); f.refusal == "" && pdb != "" {
+	if pdb := p.wave.Workloads.PDBs.Name(pod); f.refusal == "" && pdb != "" {
 		return fmt.Sprintf("PodDisruptionBudget %s keeps pod %s", pdb, kube.PodKey(pod))
 	}
 	return lo.CoalesceOrEmpty(f.refusal, "pod "+kube.PodKey(pod)+" stays")

@@ -81,7 +81,7 @@ func (p *pass) startWave(ctx context.Context, batches []*batch) error {
 	for _, next := range candidates {
 		// Small pods wait for the next wave, or they could take the gaps that large ones need.
 		if first.onto != nil || next.size*4 >= candidates[0].size {
-			w.Add(next.pod, func(err error) { p.noteEviction(next.move, next.pod, err) })
+			w.Add(next.pod, func(surged bool, err error) { p.noteEviction(next.move, next.pod, surged, err) })
 		}
 	}
 	w.ended = func(ctx context.Context, stranded []*corev1.Pod) error {
@@ -89,7 +89,7 @@ func (p *pass) startWave(ctx context.Context, batches []*batch) error {
 			b.strandedAt = p.Clock.Now()
 			b.stranded = lo.FilterMap(stranded, func(pod *corev1.Pod, _ int) (string, bool) { return kube.PodKey(pod), b.owners[kube.Owner(pod)] })
 		}
-		// The room that is left on a replacement is kept for the pods that PDBs held back.
+		// The room that is left on a replacement is kept for the pods that were held back.
 		if first.onto != nil && len(w.evicted) < first.meant && first.failure == "" {
 			return p.setOpen(ctx, first.onto, false)
 		}
@@ -99,7 +99,7 @@ func (p *pass) startWave(ctx context.Context, batches []*batch) error {
 	return nil
 }
 
-func (e *mover) noteEviction(f *activeMove, pod *corev1.Pod, err error) {
+func (e *mover) noteEviction(f *activeMove, pod *corev1.Pod, surged bool, err error) {
 	if err != nil {
 		f.refuse(fmt.Errorf("pod %s: %w", kube.PodKey(pod), err), e.Clock.Now())
 		return
@@ -108,7 +108,9 @@ func (e *mover) noteEviction(f *activeMove, pod *corev1.Pod, err error) {
 	if owner := kube.Owner(pod); owner != "" {
 		f.owners[owner] = true
 	}
-	e.Events.Normal(pod, "Evicted", fmt.Sprintf("Evicted, as node %s is being removed: %s", pod.Spec.NodeName, f.Reason))
+	if !surged {
+		e.Events.Normal(pod, "Evicted", fmt.Sprintf("Evicted, as node %s is being removed: %s", pod.Spec.NodeName, f.Reason))
+	}
 }
 
 func (p *progress) refuse(err error, now time.Time) {

@@ -45,6 +45,7 @@ func (e *mover) unmark(ctx context.Context, claim *karpv1.NodeClaim) error {
 	err := e.updateNode(ctx, claim, func(node *corev1.Node) {
 		if node.DeletionTimestamp == nil {
 			kube.SetTaint(node, drain.Taint, false)
+			drain.SetExcluded(node, false)
 		}
 	})
 	if err != nil {

@@ -91,7 +91,7 @@ func (r *rebalancer) rebalance(ctx context.Context, cluster *model.Cluster, deci
 	if len(relocations) == 0 {
 		return false, errors.Join(errs...)
 	}
-	w := newWave(cluster)
+	w := r.newWave()
 	next, waiting := r.fill(ctx, w, relocations, rules)
 	if len(next) > 0 {
 		return true, errors.Join(append(errs, r.startWave(ctx, w, next, rules))...)
@@ -141,12 +141,12 @@ func (r *rebalancer) fill(ctx context.Context, w *wave, relocations []relocation
 		switch {
 		case steered && stalled[owner]:
 			continue
-		case !w.PDBs.Allows(t.pod):
+		case !w.Allows(t.pod):
 		case steered && !r.receives(t.To):
 			waiting = append(waiting, t)
 		case steered && (avoided[t.To] || slices.ContainsFunc(t.Avoid, func(name string) bool { return sought[name] })):
 		default:
-			w.Add(t.pod, func(err error) { r.noteEviction(log.FromContext(ctx), t, err, rules) })
+			w.Add(t.pod, func(surged bool, err error) { r.noteEviction(log.FromContext(ctx), t, surged, err, rules) })
 			next, sought[t.To] = append(next, t), sought[t.To] || steered
 			for _, name := range t.Avoid {
 				avoided[name] = true
@@ -176,11 +176,11 @@ func (r *rebalancer) startWave(ctx context.Context, w *wave, relocations []reloc
 	return err
 }
 
-func (r *rebalancer) noteEviction(logger logr.Logger, t relocation, err error, rules *descheduler.Policy) {
+func (r *rebalancer) noteEviction(logger logr.Logger, t relocation, surged bool, err error, rules *descheduler.Policy) {
 	if err == nil {
 		t.count("success")
 		r.evicted.Add(t.pod)
-		r.Events.Normal(t.pod, t.Reason, "Evicted "+phrase(t.Eviction))
+		r.Events.Normal(t.pod, t.Reason, lo.Ternary(surged, "To be evicted ", "Evicted ")+phrase(t.Eviction))
 		logger.Info("evicted a pod", "pod", t.Pod, "strategy", t.Reason, "profile", t.Profile, "from", t.From, "to", t.To, "cause", t.Detail)
 		return
 	}

@@ -143,9 +143,10 @@ var _ = Describe("Rebalancing", Label("server"), Ordered, ContinueOnFailure, fun
 		})
 	}
 	newLeader := func() {
-		e = New(Env{Access: cluster.Access{
+		access := cluster.Access{
 			Client: write.NewClient(apiClient, clk), Live: apiClient, Core: core.RESTClient(), State: cached, Events: events.NewRecorder(apiClient, clk), Clock: clk,
-		}}, disrupt.Options{})
+		}
+		e = New(Env{Access: access, Evictor: NewEvictor(access, false)}, disrupt.Options{})
 		r = e.rebalancer
 	}
 

@@ -11,8 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
-	"github.com/stowage-sh/stowage/pkg/internal/model"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 )
 
 const (
@@ -33,7 +31,7 @@ type waves struct {
 
 // wave is a set of evictions, whose successors are awaited once they have been sent.
 type wave struct {
-	Evictions
+	*Evictions
 	// evictAt is zero once the evictions have been sent.
 	evictAt time.Time
 	// sent, if it is set, is called after that. ended, likewise, is told of the
@@ -49,8 +47,8 @@ type wave struct {
 	began, stepped time.Time
 }
 
-func newWave(cluster *model.Cluster) *wave {
-	return &wave{Evictions: Evictions{PDBs: budget.NewPDBs(cluster.PDBs)}, earlier: map[types.UID]bool{}}
+func (e *waves) newWave() *wave {
+	return &wave{Evictions: e.Evictor.Begin(e.Clock.Now()), earlier: map[types.UID]bool{}}
 }
 
 // start has await send a wave. retainted says that nodes were opened or closed for it.
@@ -66,7 +64,7 @@ func (e *waves) send(ctx context.Context, w *wave) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
 	defer cancel()
-	w.evicted = slices.DeleteFunc(w.Send(ctx, e.Core), kube.Finished)
+	w.evicted = slices.DeleteFunc(w.Send(ctx), kube.Finished)
 	w.evictAt, w.began, w.stepped = time.Time{}, e.Clock.Now(), e.Clock.Now()
 	log.FromContext(ctx).V(1).Info("evicted a wave", "pods", len(w.evicted))
 	if w.sent != nil {
@@ -92,7 +90,7 @@ func (e *waves) await(ctx context.Context) error {
 	}
 	complete := !slices.ContainsFunc(w.evicted, func(pod *corev1.Pod) bool {
 		cached := e.State.Pods.Get(kube.PodKey(pod))
-		return kube.Alive(cached) && cached.UID == pod.UID
+		return kube.Alive(cached) && !kube.Surging(cached) && cached.UID == pod.UID
 	})
 	var stranded []*corev1.Pod
 	steps, queued := 0, false

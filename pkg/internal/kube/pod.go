@@ -53,7 +53,7 @@ const DaemonSetKind = "DaemonSet"
 func Daemon(pod *corev1.Pod) bool { return ownedBy(pod, DaemonSetKind) }
 
 // Stateful reports whether a pod belongs to a StatefulSet.
-func Stateful(pod *corev1.Pod) bool { return ownedBy(pod, "StatefulSet") }
+func Stateful(pod *corev1.Pod) bool { return ownedBy(pod, StatefulSetKind) }
 
 // Owner returns the UID of a pod's controller, or "".
 func Owner(pod *corev1.Pod) types.UID {

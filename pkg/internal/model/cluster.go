@@ -28,7 +28,10 @@ type Cluster struct {
 	Pods       []*corev1.Pod
 	DaemonSets []*appsv1.DaemonSet
 	Namespaces []*corev1.Namespace
-	PDBs       []*policyv1.PodDisruptionBudget
+	// Of Deployments and StatefulSets, only the replicas and the strategy are read.
+	Deployments  []*appsv1.Deployment
+	StatefulSets []*appsv1.StatefulSet
+	PDBs         []*policyv1.PodDisruptionBudget
 	// Finished holds the pods that have a node and have failed or succeeded. They
 	// take no room, and a Snapshot leaves them out.
 	Finished []*corev1.Pod

@@ -11,6 +11,7 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -49,6 +50,10 @@ type State struct {
 	Classes    Store[model.NodeClass]
 	DaemonSets Store[*appsv1.DaemonSet]
 	PVCs       Store[*corev1.PersistentVolumeClaim]
+	PDBs       Store[*policyv1.PodDisruptionBudget]
+	// Deployments and StatefulSets have no templates.
+	Deployments  Store[*appsv1.Deployment]
+	StatefulSets Store[*appsv1.StatefulSet]
 	// Overlays and Buffers are watched only if their gates are on.
 	Overlays Store[*karpv1alpha1.NodeOverlay]
 	Buffers  Store[*autoscalingv1beta1.CapacityBuffer]
@@ -57,6 +62,8 @@ type State struct {
 	PodsOn func(node string) []*corev1.Pod
 	// UnschedulablePods want a new node, and UnboundDaemonPods wait for their own.
 	UnschedulablePods, UnboundDaemonPods func() []*corev1.Pod
+	// SurgingPods have been taken out of their ReplicaSets.
+	SurgingPods func() []*corev1.Pod
 	// NominatedNodes bear a nomination's taint or cordon.
 	NominatedNodes func() []*corev1.Node
 	// ClaimsOfPool and ClaimsOfClass take a name. The latter leaves out other providers' claims.
@@ -68,10 +75,11 @@ type State struct {
 	// AttachmentsOn returns the volume attachments of a node.
 	AttachmentsOn func(node string) []*storagev1.VolumeAttachment
 
-	podsByOwner   func(uid string) []*corev1.Pod
-	nodesByID     func(providerID string) []*corev1.Node
-	claimsByID    func(providerID string) []*karpv1.NodeClaim
-	deletingNodes func() []*corev1.Node
+	podsByOwner    func(uid string) []*corev1.Pod
+	podsByWorkload func(workload string) []*corev1.Pod
+	nodesByID      func(providerID string) []*corev1.Node
+	claimsByID     func(providerID string) []*karpv1.NodeClaim
+	deletingNodes  func() []*corev1.Node
 
 	informers map[reflect.Type]toolscache.SharedIndexInformer
 	live      client.Reader
@@ -102,10 +110,13 @@ func New(ctx context.Context, informers cache.Informers, live client.Reader, kin
 	s.Pods, s.Nodes, s.Claims = storeOf(s, &corev1.Pod{}), storeOf(s, &corev1.Node{}), storeOf(s, &karpv1.NodeClaim{})
 	s.Pools, s.Classes = storeOf(s, &karpv1.NodePool{}), storeOf(s, kind.NewClass())
 	s.DaemonSets, s.PVCs = storeOf(s, &appsv1.DaemonSet{}), storeOf(s, &corev1.PersistentVolumeClaim{})
+	s.PDBs, s.Deployments, s.StatefulSets = storeOf(s, &policyv1.PodDisruptionBudget{}), storeOf(s, &appsv1.Deployment{}), storeOf(s, &appsv1.StatefulSet{})
 	s.Overlays, s.Buffers = storeOf(s, &karpv1alpha1.NodeOverlay{}), storeOf(s, &autoscalingv1beta1.CapacityBuffer{})
 
 	s.PodsOn = s.Pods.by(func(pod *corev1.Pod) string { return pod.Spec.NodeName })
 	s.podsByOwner = s.Pods.by(func(pod *corev1.Pod) string { return string(kube.Owner(pod)) })
+	s.podsByWorkload = s.Pods.by(func(pod *corev1.Pod) string { return lo.Ternary(kube.OfNode(pod), "", kube.WorkloadOf(pod).String()) })
+	s.SurgingPods = s.Pods.where(kube.Surging)
 	s.UnschedulablePods = s.Pods.where(kube.WantsNode)
 	s.UnboundDaemonPods = s.Pods.where(func(pod *corev1.Pod) bool { return kube.Pending(pod) && kube.Daemon(pod) })
 	s.nodesByID = s.Nodes.by(func(node *corev1.Node) string { return node.Spec.ProviderID })
@@ -137,6 +148,11 @@ func (s *State) Manages(claim *karpv1.NodeClaim) bool {
 
 // PodsOf returns the pods of a controller.
 func (s *State) PodsOf(owner types.UID) []*corev1.Pod { return s.podsByOwner(string(owner)) }
+
+// PodsOfWorkload returns the pods of a workload's every revision, unless it is a DaemonSet.
+func (s *State) PodsOfWorkload(workload kube.WorkloadRef) []*corev1.Pod {
+	return s.podsByWorkload(workload.String())
+}
 
 // NodesOf returns the nodes with a claim's provider ID, of which there should be
 // at most one.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,6 +27,11 @@ func Strip(item any) (any, error) {
 	case *corev1.Pod:
 		stripPod(object)
 		sharePod(object)
+	case *appsv1.Deployment:
+		spec := appsv1.DeploymentSpec{Replicas: object.Spec.Replicas, Strategy: object.Spec.Strategy, MinReadySeconds: object.Spec.MinReadySeconds}
+		object.Labels, object.Annotations, object.Spec, object.Status = nil, nil, spec, appsv1.DeploymentStatus{}
+	case *appsv1.StatefulSet:
+		object.Labels, object.Annotations, object.Spec, object.Status = nil, nil, appsv1.StatefulSetSpec{Replicas: object.Spec.Replicas}, appsv1.StatefulSetStatus{}
 	case *corev1.Node:
 		object.Status.Images, object.Labels = nil, internAll(object.Labels)
 		shareRoom(&object.Status.Capacity, &object.Status.Allocatable)

@@ -79,6 +79,8 @@ var All = []Kind{
 	field(core, "persistentvolumeclaims", Namespaced|Mirrored, func(c *model.Cluster) *[]*corev1.PersistentVolumeClaim { return &c.PVCs }),
 	field(core, "persistentvolumes", Mirrored, func(c *model.Cluster) *[]*corev1.PersistentVolume { return &c.PVs }),
 	field(apps, "daemonsets", Namespaced|Mirrored, func(c *model.Cluster) *[]*appsv1.DaemonSet { return &c.DaemonSets }),
+	field(apps, "deployments", Namespaced|Mirrored, func(c *model.Cluster) *[]*appsv1.Deployment { return &c.Deployments }),
+	field(apps, "statefulsets", Namespaced|Mirrored, func(c *model.Cluster) *[]*appsv1.StatefulSet { return &c.StatefulSets }),
 	field(policyv1.SchemeGroupVersion, "poddisruptionbudgets", Namespaced|Mirrored, func(c *model.Cluster) *[]*policyv1.PodDisruptionBudget { return &c.PDBs }),
 	field(storage, "storageclasses", Mirrored, func(c *model.Cluster) *[]*storagev1.StorageClass { return &c.StorageClasses }),
 	field(storage, "csinodes", Mirrored, func(c *model.Cluster) *[]*storagev1.CSINode { return &c.CSINodes }),
@@ -93,9 +95,7 @@ var All = []Kind{
 	Of[nodev1.RuntimeClass](nodev1.SchemeGroupVersion, "runtimeclasses", 0),
 
 	Of[corev1.PodTemplate](core, "podtemplates", Namespaced|Unlisted),
-	Of[appsv1.Deployment](apps, "deployments", Namespaced|Unlisted),
 	Of[appsv1.ReplicaSet](apps, "replicasets", Namespaced|Unlisted),
-	Of[appsv1.StatefulSet](apps, "statefulsets", Namespaced|Unlisted),
 	Of[batchv1.Job](batchv1.SchemeGroupVersion, "jobs", Namespaced|Unlisted),
 }
 

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/samber/lo"
+
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 )
 
@@ -17,7 +19,8 @@ type objectKey struct{ kind, namespace, name string }
 func (b *builder) collect(entries []entry) {
 	b.subjects = make(map[metav1.Object]*entry, len(entries))
 	b.named = make(map[objectKey]*entry, len(entries))
-	var unnamed []*entry
+	var unnamed, saved []*entry
+	snapshot, _ := lo.Find(entries, func(e entry) bool { return e.snapshot != nil })
 	for i := range entries {
 		e := &entries[i]
 		for _, text := range e.warnings {
@@ -37,7 +40,15 @@ func (b *builder) collect(entries []entry) {
 		case e.object == nil:
 		case e.object.GetName() == "":
 			unnamed = append(unnamed, e)
+		case lo.FromPtr(snapshot.snapshot).Live && e.file == snapshot.file && asWorkload(e.object) != nil:
+			saved = append(saved, e)
 		default:
+			b.addOnce(e)
+		}
+	}
+	// A manifest takes the place of the cluster's workload of the same name.
+	for _, e := range saved {
+		if b.named[e.key()] == nil {
 			b.addOnce(e)
 		}
 	}
@@ -59,9 +70,10 @@ func (b *builder) addOnce(e *entry) {
 		b.subjects[e.object] = e
 		if e.kind.Add != nil {
 			e.kind.Add(b.cluster, e.object)
-		} else if w := asWorkload(e.object); w != nil {
+		}
+		if w := asWorkload(e.object); w != nil {
 			b.workloads = append(b.workloads, w)
-		} else {
+		} else if e.kind.Add == nil {
 			b.others = append(b.others, e.object)
 		}
 	case equality.Semantic.DeepEqual(first.object, e.object):

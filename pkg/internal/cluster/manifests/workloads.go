@@ -95,7 +95,7 @@ func (b *builder) workloadsWithoutPods() []*workload {
 		if w.replicas == 0 || w.GetDeletionTimestamp() != nil || hasPods[w.key()] {
 			return false
 		}
-		// A cluster's own workloads are there only because a buffer refers to them.
+		// A cluster's own workloads have made what pods they can.
 		if lo.FromPtr(b.snapshot).Live && w.GetUID() != "" && b.subjects[w.Object].file == b.snapshotFile {
 			return false
 		}

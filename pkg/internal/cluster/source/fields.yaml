@@ -12,7 +12,7 @@ parts:
      deletionGracePeriodSeconds, labels, ownerReferences, finalizers,
      annotations: &annotations {
        karpenter.sh/*, karpenter.k8s.aws/*, compatibility.karpenter.sh/v1beta1-kubelet-conversion, stowage.sh/*,
-       descheduler.alpha.kubernetes.io/*, controller.kubernetes.io/pod-deletion-cost,
+       descheduler.alpha.kubernetes.io/*, cluster-autoscaler.kubernetes.io/safe-to-evict, controller.kubernetes.io/pod-deletion-cost,
        kubernetes.io/config.mirror, kubernetes.io/config.source,
        pv.kubernetes.io/bind-completed, volume.kubernetes.io/selected-node, volume.beta.kubernetes.io/storage-class,
        storage.alpha.kubernetes.io/migrated-plugins,
@@ -34,7 +34,7 @@ parts:
                awsElasticBlockStore: {volumeID}, iscsi: {iqn, readOnly}, rbd: {monitors, pool, image, readOnly}}}
   workload: &workload
     metadata: *metadata
-    spec: {replicas, selector, ordinals, parallelism, completions, suspend, volumeClaimTemplates: *claim,
+    spec: {replicas, strategy, selector, ordinals, parallelism, completions, suspend, volumeClaimTemplates: *claim,
            template: {metadata: *metadata, spec: *podSpec}}
     status: {succeeded, completionTime, conditions: *conditions}
   nodeSpec: &nodeSpec {nodeClassRef, requirements, taints, startupTaints, expireAfter, terminationGracePeriod, resources, kubelet}

@@ -13,6 +13,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -78,6 +79,16 @@ var features = map[string]func(g *generated, pool *karpv1.NodePool){
 			either := func() string { return fmt.Sprint(g.IntN(4) / 3) }
 			return corev1.VolumeSource{RBD: &corev1.RBDVolumeSource{CephMonitors: []string{either()}, RBDPool: either(), RBDImage: either(), ReadOnly: g.IntN(2) == 0}}
 		}))
+	},
+	"workloads": func(g *generated, pool *karpv1.NodePool) {
+		deployment := pt.Deployment(pool.Name, 1)
+		deployment.Spec.Selector, deployment.Spec.Template.Labels = pt.App(pool.Name), map[string]string{"app": pool.Name}
+		deployment.Spec.Template.Spec.Containers = pt.Pod("template").Spec.Containers
+		deployment.Spec.Strategy.Type = lo.Ternary(g.IntN(2) == 0, appsv1.RecreateDeploymentStrategyType, "")
+		g.node(pool)
+		pod := pt.Pod(pool.Name+"-lone", pt.OfDeployment(pool.Name), pt.On(g.node(pool).Name))
+		pod.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": []string{"", "true", "false"}[g.IntN(3)]}
+		g.add(deployment, pod, pt.Pod(pool.Name+"-kept", pt.On(g.node(pool).Name)))
 	},
 	"backoff": func(g *generated, pool *karpv1.NodePool) {
 		pool.Generation, pool.Status.NodeClassObservedGeneration = 1+g.Int64N(5), 1+g.Int64N(5)

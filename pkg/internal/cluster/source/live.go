@@ -168,7 +168,7 @@ func (s *server) list(ctx context.Context, meta metav1.TypeMeta, resource string
 	})
 }
 
-// readBufferSources adds the objects that the saved buffers refer to.
+// readBufferSources adds the objects that the saved buffers refer to, unless their kind has been listed.
 func (s *server) readBufferSources(ctx context.Context) error {
 	read := map[string]bool{}
 	for _, text := range s.read.buffers {
@@ -179,7 +179,7 @@ func (s *server) readBufferSources(ctx context.Context) error {
 		}
 		ref, err := buffer.RefOf(&object)
 		key := path.Join(ref.Kind, object.Namespace, ref.Name)
-		if err != nil || read[key] {
+		if err != nil || read[key] || !kinds.Named(ref.Kind).Is(kinds.Unlisted) {
 			continue
 		}
 		read[key] = true

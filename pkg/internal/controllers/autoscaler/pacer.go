@@ -61,7 +61,7 @@ func (p *pacer) judge(decided *plan.Plan) {
 	}
 	p.fruitless = len(decided.Moves)+len(decided.Evict) == 0 && !anyHeldBy(executor.PassingHolds...)
 	// Time alone ends these holds.
-	if anyHeldBy(plan.HoldConsolidateAfter, holdBackOff) {
+	if anyHeldBy(plan.HoldConsolidateAfter, plan.HoldSuccessor, holdBackOff) {
 		p.pending |= ClusterChanged
 	}
 }

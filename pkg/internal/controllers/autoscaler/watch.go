@@ -81,7 +81,7 @@ func (l *Loop) podChange(old, pod *corev1.Pod) Change {
 	// A buffer's room changes as pods bind.
 	bound := pod != nil && pod.Spec.NodeName != "" && (old == nil || old.Spec.NodeName == "")
 	return PodWaits.onlyIf(waits) | RoomChanged.onlyIf(bound && !l.State.Buffers.Empty()) |
-		ClusterChanged.onlyIf(old == nil || pod == nil || old.Spec.NodeName != pod.Spec.NodeName || kube.Alive(old) != kube.Alive(pod) ||
+		ClusterChanged.onlyIf(old == nil || pod == nil || old.Spec.NodeName != pod.Spec.NodeName || kube.Alive(old) != kube.Alive(pod) || kube.Surging(old) != kube.Surging(pod) ||
 			old.Generation != pod.Generation || kube.Rejection(old) == nil && kube.Rejection(pod) != nil || reprotected(old, pod))
 }
 
@@ -117,7 +117,9 @@ func deleted(old, current metav1.Object) bool {
 }
 
 func reprotected(old, current metav1.Object) bool {
-	return old.GetAnnotations()[karpv1.DoNotDisruptAnnotationKey] != current.GetAnnotations()[karpv1.DoNotDisruptAnnotationKey]
+	return slices.ContainsFunc([]string{karpv1.DoNotDisruptAnnotationKey, kube.SafeToEvictAnnotation}, func(key string) bool {
+		return old.GetAnnotations()[key] != current.GetAnnotations()[key]
+	})
 }
 
 // fellBack reports whether a claim launched as other than its first choice.

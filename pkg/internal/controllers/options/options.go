@@ -49,6 +49,7 @@ type Options struct {
 
 	MinSaving            float64
 	ReplaceForDaemonSets bool
+	DisableSurge         bool
 	ExpiryGracePeriod    time.Duration
 	FeatureGates         FeatureGates
 	awsGates             unknownGates
@@ -97,7 +98,8 @@ func (o *Options) Register(flags *pflag.FlagSet) {
 	flags.Float64Var(&o.Caps.HourlyCost, "max-hourly-cost", 0, "most that the nodes of all pools may cost together, in dollars an hour; 0 for no cap")
 
 	flags.Float64Var(&o.MinSaving, "min-saving", disrupt.DefaultMinSaving, "least that a consolidation must save, in dollars an hour")
-	flags.DurationVar(&o.ExpiryGracePeriod, "expiry-grace-period", disrupt.DefaultExpiryGrace, "how long an expired node may wait for budget and room")
+	flags.DurationVar(&o.ExpiryGracePeriod, "expiry-grace-period", disrupt.DefaultExpiryGrace, "how long an expired node may wait for budget and room, and a drifted one for its pods to finish")
+	flags.BoolVar(&o.DisableSurge, "disable-surge", false, "do not start the successor of a Deployment's last ready pod before evicting it")
 	flags.BoolVar(&o.ReplaceForDaemonSets, "replace-nodes-for-daemonsets", false, "replace, within budgets, a node that has no room for a DaemonSet's pending pod")
 	o.FeatureGates = FeatureGates{ReservedCapacity: true}
 	flags.Var(&o.FeatureGates, "feature-gates", "comma-separated Name=true or Name=false; unknown names are ignored")
@@ -201,6 +203,7 @@ func (o *Options) Disruption() disrupt.Options {
 			Caps:                o.Caps,
 		},
 		MinSaving:            o.MinSaving,
+		NoSurge:              o.DisableSurge,
 		SpotToSpot:           o.FeatureGates.SpotToSpotConsolidation,
 		ExpiryGrace:          o.ExpiryGracePeriod,
 		ClaimsOnly:           true,

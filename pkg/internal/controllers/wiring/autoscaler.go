@@ -16,7 +16,7 @@ import (
 )
 
 // addLoop returns the loop with an executor that carries its plans out.
-func addLoop(ctx context.Context, env controllers.Env, shifts *zonalshift.Watcher, settings *options.Options) (*autoscaler.Loop, error) {
+func addLoop(ctx context.Context, env controllers.Env, evictor *executor.Evictor, shifts *zonalshift.Watcher, settings *options.Options) (*autoscaler.Loop, error) {
 	clk := &autoscaler.Clock{Clock: env.Clock}
 	access := env.Access
 	access.Clock = clk
@@ -24,7 +24,7 @@ func addLoop(ctx context.Context, env controllers.Env, shifts *zonalshift.Watche
 		Clock: clk, Shifted: shifts.Shifted,
 		Snapshot: func(ctx context.Context) (*model.Cluster, error) { return env.State.Snapshot(ctx, env.Cloud) },
 		Executor: executor.New(executor.Env{
-			Access: access, Nominate: !settings.DisableReservations,
+			Access: access, Evictor: evictor, Nominate: !settings.DisableReservations,
 			Foreign: func(ctx context.Context, node *corev1.Node) bool {
 				_, err := env.Cloud.Get(ctx, node.Spec.ProviderID)
 				return env.ReportNotOwned(node, err)

@@ -35,6 +35,8 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool/backoff"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool/nodeoverlay"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/surge"
+	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
 )
@@ -81,7 +83,8 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addC
 		return nil, err
 	}
 	metrics.DisruptionPaused.WithLabelValues().Set(lo.Ternary(settings.PauseDisruption, 1.0, 0))
-	loop, err := addLoop(ctx, env(autoscaler.Name), shifts, settings)
+	evictor := executor.NewEvictor(access, settings.DisableSurge)
+	loop, err := addLoop(ctx, env(autoscaler.Name), evictor, shifts, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +99,9 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addC
 		(&lifecycle.Controller{Env: env("nodeclaim.lifecycle"), Attempts: attempts, Nominate: !settings.DisableReservations}).Register(),
 		(&lifecycle.Activity{Env: env("nodeclaim.activity")}).Register(),
 		drifts.Register(),
-		(&drift.Outgoing{Env: env("node.outgoing")}).Register(),
-		(&termination.Controller{Env: env("node.termination")}).Register(),
+		(&drift.Outgoing{Env: env("node.outgoing"), Paused: settings.PauseDisruption, KeepAdopted: !settings.DisruptAdoptedNodes}).Register(),
+		(&termination.Controller{Env: env("node.termination"), Evictor: evictor}).Register(),
+		(&surge.Controller{Env: env("surge"), Evictor: evictor}).Register(),
 		(&nomination.Stages{
 			Env: env("reservation.stages"), Disabled: settings.DisableReservations, PlanWait: settings.BatchMaxDuration + planningAllowance,
 		}).Register(),

@@ -10,8 +10,10 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -52,6 +54,7 @@ func Clear(ctx context.Context, c client.Client, kind cloud.ClassKind, dryRun bo
 		claimList karpv1.NodeClaimList
 		pools     karpv1.NodePoolList
 		nodes     corev1.NodeList
+		pods      corev1.PodList
 	)
 	classKind := kind.Cloud().Class
 	empty, err := c.Scheme().New(classKind.GroupVersion().WithKind(classKind.Kind + "List"))
@@ -64,7 +67,17 @@ func Clear(ctx context.Context, c client.Client, kind cloud.ClassKind, dryRun bo
 			return Result{}, fmt.Errorf("reading the cluster: %w", err)
 		}
 	}
+	// A pod that waits for its successor lacks this label, as do few others beside DaemonSets' and StatefulSets'.
+	unhashed := lo.Must(labels.Parse("!" + appsv1.DefaultDeploymentUniqueLabelKey + ",!" + appsv1.ControllerRevisionHashLabelKey))
+	if err := c.List(ctx, &pods, client.MatchingLabelsSelector{Selector: unhashed}); err != nil {
+		return Result{}, fmt.Errorf("reading the cluster: %w", err)
+	}
 	r := &run{client: c, dryRun: dryRun}
+	for _, pod := range lo.ToSlicePtr(pods.Items) {
+		if kube.Surging(pod) {
+			edit(ctx, r, "pod/"+pod.Namespace, pod, nil, clearPod)
+		}
+	}
 	claims := lo.Filter(lo.ToSlicePtr(claimList.Items), func(claim *karpv1.NodeClaim, _ int) bool { return kind.Cloud().Manages(claim.Spec.NodeClassRef) })
 	sources, tainted := map[string]bool{}, map[string]bool{}
 	for _, claim := range claims {
@@ -110,7 +123,7 @@ func edit[T client.Object](ctx context.Context, r *run, kind string, object T, s
 	change := Change{Object: kind + "/" + object.GetName()}
 	read := func(ctx context.Context, name string) (T, error) {
 		fresh, _ := reflect.New(reflect.TypeOf(object).Elem()).Interface().(T)
-		return fresh, r.client.Get(ctx, client.ObjectKey{Name: name}, fresh)
+		return fresh, r.client.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: name}, fresh)
 	}
 	apply := func(patch write.Func[T], how func(T) []string) (err error) {
 		var steps []string

@@ -12,6 +12,8 @@ import (
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 )
 
@@ -24,11 +26,24 @@ func clearNode(node *corev1.Node, source bool) (steps []string) {
 		}
 		return stale
 	})
+	if before := len(node.Labels); source && node.DeletionTimestamp == nil {
+		if drain.SetExcluded(node, false); len(node.Labels) < before {
+			steps = append(steps, "remove the label "+corev1.LabelNodeExcludeBalancers)
+		}
+	}
 	if nomination.StageOf(node) == nomination.Cordoned {
 		nomination.SetStage(node, "", nomination.Open)
 		steps = append(steps, "uncordon")
 	}
 	return steps
+}
+
+func clearPod(pod *corev1.Pod) []string {
+	if !kube.Surging(pod) {
+		return nil
+	}
+	annotations.UndoSurge(pod)
+	return []string{"give it back to its ReplicaSet"}
 }
 
 func clearClaimStatus(claim *karpv1.NodeClaim) []string {

@@ -30,6 +30,23 @@ func AddTaint(node *corev1.Node, now time.Time) {
 	kube.SetTaint(node, taint, true)
 }
 
+// excludedValue tells Stowage's exclusion of a node from load balancers from a user's.
+const excludedValue = "stowage"
+
+// SetExcluded takes a node off load balancers, or undoes that. It leaves another's exclusion alone.
+func SetExcluded(node *corev1.Node, excluded bool) {
+	if value, found := node.Labels[corev1.LabelNodeExcludeBalancers]; excluded && !found {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, excludedValue)
+	} else if !excluded && value == excludedValue {
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+}
+
+// Stopping reports whether a workload's pod is terminating, and still within its time.
+func Stopping(pod *corev1.Pod, now time.Time) bool {
+	return pod.DeletionTimestamp != nil && !kube.OfNode(pod) && drains(pod, now)
+}
+
 // Movable reports whether a move evicts the pod before it deletes the node.
 func Movable(pod *corev1.Pod) bool {
 	return kube.Workload(pod) && !kube.Tolerates(&pod.Spec, Taint)

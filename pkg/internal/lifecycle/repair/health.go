@@ -8,11 +8,8 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 )
-
-// maxUnhealthyPercent of a pool or cluster, rounded up, may be unhealthy. Beyond that the
-// fault is unlikely to lie with the nodes, and replacing them would not help.
-const maxUnhealthyPercent = 20
 
 // Health counts the unhealthy nodes of a cluster and of its pools.
 type Health struct {
@@ -26,7 +23,7 @@ func (t tally) with(unhealthy bool) tally {
 	return tally{all: t.all + 1, unhealthy: t.unhealthy + lo.Ternary(unhealthy, 1, 0)}
 }
 
-func (t tally) excessive() bool { return t.unhealthy > (t.all*maxUnhealthyPercent+99)/100 }
+func (t tally) excessive() bool { return budget.TooUnhealthy(t.unhealthy, t.all) }
 
 // count takes the pool "" for a node that has none.
 func (h *Health) count(pool string, unhealthy bool) {
@@ -58,9 +55,9 @@ func InstanceHealth(nodes []*corev1.Node, claims []*karpv1.NodeClaim, unhealthy 
 func (h *Health) Obstacle(pool string) (Cause, string) {
 	switch {
 	case h.pools[pool].excessive():
-		return PoolUnhealthy, fmt.Sprintf("more than %d%% of the nodes of NodePool %q are unhealthy", maxUnhealthyPercent, pool)
+		return PoolUnhealthy, fmt.Sprintf("more than %d%% of the nodes of NodePool %q are unhealthy", budget.MaxUnhealthyPercent, pool)
 	case h.cluster.excessive():
-		return ClusterUnhealthy, fmt.Sprintf("more than %d%% of the cluster's nodes are unhealthy", maxUnhealthyPercent)
+		return ClusterUnhealthy, fmt.Sprintf("more than %d%% of the cluster's nodes are unhealthy", budget.MaxUnhealthyPercent)
 	}
 	return "", ""
 }

@@ -50,7 +50,8 @@ func (l *Ledger) AdmitEviction(pod *model.Pod, node *model.Node, pace Pace) bool
 	if Protected(pod.Object, l.now) || node.Object.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" {
 		return false
 	}
-	return l.budgetsOf(pod).allows(pod.Object, pace)
+	step := l.workloads.judge(pod.Object, l.budgetsOf(pod)).Step
+	return step == Surge || step == Evict && l.budgetsOf(pod).allows(pod.Object, pace)
 }
 
 // SpendEviction books a pod's eviction.

@@ -3,12 +3,14 @@
 package budget
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
@@ -34,9 +36,10 @@ func (h *Hold) Fixf(format string, args ...any) *Hold {
 
 // Ledger holds what is left of the node budgets and PodDisruptionBudgets.
 type Ledger struct {
-	now      time.Time
-	accounts map[*model.Pool]*account
-	pdbs     PDBs
+	now       time.Time
+	accounts  map[*model.Pool]*account
+	pdbs      PDBs
+	workloads *Workloads
 	// running holds each node's pods as they are, whatever the simulation does.
 	running map[string][]*model.Pod
 	// covered and nodePods remember the pods and nodes that have been asked about.
@@ -50,20 +53,22 @@ type Ledger struct {
 }
 
 // New opens a ledger. Nodes that are unready or on their way out have already
-// spent their part.
-func New(snap *model.Snapshot, cluster *model.Cluster) *Ledger {
+// spent their part. With noSurge, no successor starts before its predecessor is evicted.
+func New(snap *model.Snapshot, cluster *model.Cluster, noSurge bool) *Ledger {
 	l := &Ledger{
 		now: snap.Now, accounts: map[*model.Pool]*account{}, pdbs: NewPDBs(cluster.PDBs),
 		running: map[string][]*model.Pod{}, covered: map[*model.PodGroup]cover{}, nodePods: map[*model.Node]*nodePods{}, taken: map[*pdb]int32{},
 	}
+	l.workloads = workloadsOf(cluster, l.pdbs, noSurge)
 	for _, pod := range snap.Pods {
-		if pod.Object.Spec.NodeName != "" && pod.Object.DeletionTimestamp == nil {
+		if pod.Object.Spec.NodeName != "" && !kube.Outgoing(pod.Object) {
 			l.running[pod.Object.Spec.NodeName] = append(l.running[pod.Object.Spec.NodeName], pod)
 		}
 	}
 	nodesOf := lo.GroupBy(snap.Existing, func(node *model.Node) *model.Pool { return node.Pool })
 	for _, pool := range snap.Pools {
 		l.accounts[pool] = newAccount(pool.Object.Spec.Disruption.Budgets, lo.CountBy(nodesOf[pool], counted), lo.CountBy(nodesOf[pool], unavailable), l.now)
+		l.accounts[pool].forcible = Few(lo.CountBy(nodesOf[pool], counted)) - lo.CountBy(nodesOf[pool], func(node *model.Node) bool { return going(node, l.now) })
 	}
 	for _, node := range snap.Existing {
 		if node.Deleting || node.Leaving {
@@ -74,26 +79,26 @@ func New(snap *model.Snapshot, cluster *model.Cluster) *Ledger {
 }
 
 // Protection returns what forbids a voluntary removal of node whatever the budgets
-// say: a do-not-disrupt annotation on it or on one of its pods.
+// say: a do-not-disrupt annotation on it or on one of its pods, or a successor that has failed.
 func (l *Ledger) Protection(node *model.Node, reason string) *Hold {
 	const key = karpv1.DoNotDisruptAnnotationKey
 	if node.Object != nil && node.Object.Annotations[key] == "true" || node.Claim != nil && node.Object == nil && node.Claim.Annotations[key] == "true" {
 		return Holdf(plan.HoldDoNotDisrupt, "The node has the annotation %s", key).Fixf("remove it to let the node go")
 	}
-	if overridesPods(node, reason) {
-		return nil
-	}
-	if pod := l.podsOn(node).protected; pod != nil {
+	if pod := l.podsOn(node).protected; pod != nil && !overridesPods(node, reason) {
 		return Holdf(plan.HoldDoNotDisrupt, "Pod %s has the annotation %s=%s", pod.Name, key, pod.Object.Annotations[key]).Fixf("the node can go once that ends")
 	}
-	return nil
+	return l.podsOn(node).holds[Stay]
 }
 
 // nodePods are the pods of a node that can stop its removal.
 type nodePods struct {
 	// protected is the first pod with do-not-disrupt in force, or nil.
 	protected *model.Pod
-	covered   []coveredPod
+	// covered leaves out the pods that start a successor first, and so spend nothing.
+	covered []coveredPod
+	// holds has one for each Step that keeps a pod.
+	holds [Stay + 1]*Hold
 }
 
 type coveredPod struct {
@@ -104,6 +109,16 @@ type coveredPod struct {
 
 // Covers reports whether a PodDisruptionBudget selects pod.
 func (l *Ledger) Covers(pod *model.Pod) bool { return len(l.budgetsOf(pod)) > 0 }
+
+// Surges reports whether a pod's successor is to start before the pod is evicted.
+func (l *Ledger) Surges(pod *model.Pod) bool {
+	return l.workloads.judge(pod.Object, l.budgetsOf(pod)).Step == Surge
+}
+
+// LastPod returns a hold if evicting a pod would interrupt its service, which no saving is worth.
+func (l *Ledger) LastPod(pod *model.Pod) *Hold {
+	return l.workloads.lastPod(pod.Object, l.budgetsOf(pod))
+}
 
 func (l *Ledger) budgetsOf(pod *model.Pod) cover {
 	budgets, known := l.covered[pod.PodGroup]
@@ -124,7 +139,9 @@ func (l *Ledger) podsOn(node *model.Node) *nodePods {
 		if s.protected == nil && Protected(pod.Object, l.now) {
 			s.protected = pod
 		}
-		if budgets := l.budgetsOf(pod); len(budgets) > 0 {
+		budgets := l.budgetsOf(pod)
+		verdict := l.workloads.judge(pod.Object, budgets)
+		if s.holds[verdict.Step] = cmp.Or(s.holds[verdict.Step], verdict.Hold); len(budgets) > 0 && verdict.Step == Evict {
 			s.covered = append(s.covered, coveredPod{pod, budgets, podReady(pod.Object)})
 		}
 	}
@@ -176,6 +193,10 @@ func (l *Ledger) Admit(nodes []*model.Node, reason string, pace Pace) *Hold {
 		if hold := l.Protection(node, reason); hold != nil {
 			return hold
 		}
+		// A node that has to go launches its replacement meanwhile.
+		if hold := l.podsOn(node).holds[Wait]; hold != nil && !reasons.Of(reason).Retires {
+			return hold
+		}
 		if hold := l.checkPDBs(node, taken, overridesPods(node, reason)); hold != nil {
 			return hold
 		}
@@ -206,6 +227,8 @@ func (l *Ledger) checkPDBs(node *model.Node, taken map[*pdb]int32, override bool
 		case verdict == noneAllowed && !override:
 			return Holdf(plan.HoldPDB, "PodDisruptionBudget %s/%s allows no disruption of pod %s", budget.Namespace, budget.Name, pod.Object.Name).
 				Fixf("add a ready replica or loosen the budget")
+		case verdict == noneAllowed && l.workloads.Recovering(pod.Object):
+			return Holdf(plan.HoldSuccessor, "PodDisruptionBudget %s/%s waits for a pod to get ready", budget.Namespace, budget.Name).Fixf("the node waits for that")
 		case verdict == allSpent:
 			return Holdf(plan.HoldBudget, "PodDisruptionBudget %s/%s is taken by other nodes that are on their way out", budget.Namespace, budget.Name).
 				Fixf("the node waits its turn")
@@ -228,7 +251,7 @@ func (l *Ledger) eachDisruption(node *model.Node, spend func(*pdb)) {
 	}
 }
 
-// RunningPods returns the pods that run on a node and are not terminating, by name.
+// RunningPods returns the pods that run on a node and are not outgoing, by name.
 func (l *Ledger) RunningPods(node *model.Node) []*model.Pod { return l.running[node.Name] }
 
 // HasPDBs reports whether any PodDisruptionBudget exists.
@@ -247,10 +270,14 @@ func (l *Ledger) Closed(pool *model.Pool, reason string) bool {
 	return allowed == 0
 }
 
+// MayForce reports whether so few of a pool's nodes are going that one may go despite its budgets.
+func (l *Ledger) MayForce(pool *model.Pool) bool { return l.accounts[pool].forcible > 0 }
+
 // Spend books the removal of nodes.
 func (l *Ledger) Spend(nodes []*model.Node) {
 	for _, node := range nodes {
 		l.accounts[node.Pool].spent++
+		l.accounts[node.Pool].forcible--
 		l.eachDisruption(node, func(budget *pdb) { budget.draining++ })
 	}
 }

@@ -31,7 +31,7 @@ var _ = Describe("the ledger, with a replica on each of two nodes,", func() {
 		Add(cluster, pdbs...)
 		snap := model.New(cluster)
 		nodes := lo.KeyBy(snap.Existing, func(node *model.Node) string { return node.Name })
-		ledger, a, b = budget.New(snap, cluster), nodes["a"], nodes["b"]
+		ledger, a, b = budget.New(snap, cluster, false), nodes["a"], nodes["b"]
 	}
 	admit := func(pace budget.Pace, nodes ...*model.Node) *budget.Hold {
 		return ledger.Admit(nodes, plan.ReasonUnderutilized, pace)

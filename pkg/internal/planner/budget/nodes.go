@@ -18,8 +18,10 @@ import (
 
 // account is the node budgets of one pool.
 type account struct {
-	spent  int
-	active []activeBudget
+	spent int
+	// forcible is how many more nodes may go despite the budgets.
+	forcible int
+	active   []activeBudget
 	// fault says why the budgets cannot be read, which allows nothing.
 	fault error
 }
@@ -38,6 +40,15 @@ func counted(node *model.Node) bool {
 // removed, for any cause, until it is gone.
 func unavailable(node *model.Node) bool {
 	return !node.Booting && (node.Deleting || node.Leaving || !node.Ready())
+}
+
+// going reports whether a node is on its way out. One whose drain has hung does not count,
+// so that it cannot keep the others from expiring.
+func going(node *model.Node, now time.Time) bool {
+	if node.Claim != nil && node.Claim.DeletionTimestamp != nil {
+		return now.Sub(node.Claim.DeletionTimestamp.Time) < time.Hour
+	}
+	return node.Deleting || node.Leaving
 }
 
 func newAccount(budgets []karpv1.Budget, size, spent int, now time.Time) *account {
@@ -121,3 +132,13 @@ func Allowed(budgets []karpv1.Budget, size int, reason string, now time.Time) in
 	}
 	return allowed
 }
+
+// Few returns how many nodes of a pool of this size go at once where no budget has a say.
+func Few(size int) int { return max(1, size/5) }
+
+// MaxUnhealthyPercent of a pool or cluster, rounded up, may be unhealthy. Beyond that the
+// fault is unlikely to lie with the nodes, and emptying them would not help.
+const MaxUnhealthyPercent = 20
+
+// TooUnhealthy reports whether more than MaxUnhealthyPercent of all nodes are unhealthy.
+func TooUnhealthy(unhealthy, all int) bool { return unhealthy > (all*MaxUnhealthyPercent+99)/100 }

@@ -130,6 +130,14 @@ func (c cover) spend(pod *corev1.Pod) {
 	}
 }
 
+// allowsNoneEver reports whether a budget needs every pod that it selects.
+func (c cover) allowsNoneEver() bool {
+	return len(c) == 1 && c[0].Status.DesiredHealthy >= c[0].Status.ExpectedPods && c[0].allowed <= 0
+}
+
+// allowsSurge reports whether one more ready pod would let a pod go.
+func (c cover) allowsSurge() bool { return len(c) == 0 || len(c) == 1 && c[0].healthy() }
+
 // healthy reports whether a budget has the ready pods that it needs, in which case
 // the Eviction API lets an unready one go.
 func (b *pdb) healthy() bool {

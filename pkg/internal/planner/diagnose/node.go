@@ -77,5 +77,8 @@ func nodeOutcome(round *plan.Plan, node string) (State, plan.Hold, string) {
 	if move.HourlySaving > 0 {
 		reason += fmt.Sprintf("; that saves $%.4f an hour", move.HourlySaving)
 	}
+	if len(move.Surge) > 0 {
+		reason += ". A successor starts first for " + strings.Join(move.Surge, ", ")
+	}
 	return Removed, "", reason
 }

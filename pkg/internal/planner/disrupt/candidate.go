@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
@@ -82,7 +83,7 @@ func (p *planner) newCandidate(node *model.Node) *candidate {
 	c := &candidate{Node: node, price: node.Price()}
 	for _, pod := range node.Pods {
 		// Pods that are only planned onto the node are not its own yet.
-		if !pod.Daemon && pod.Object.Spec.NodeName == node.Name && (pod.Object.DeletionTimestamp == nil || pod.Recreated()) {
+		if !pod.Daemon && pod.Object.Spec.NodeName == node.Name && (!kube.Outgoing(pod.Object) || pod.Recreated()) {
 			c.pods, c.weight = append(c.pods, pod), c.weight+weightOf(pod)
 		}
 	}
@@ -131,9 +132,39 @@ func (p *planner) unmovable(pods []*model.Pod) *budget.Hold {
 			return budget.Holdf(plan.HoldPDB, "Pod %s tolerates the taint %s, so a drain could not honour its PodDisruptionBudget", pod.Name, karpv1.DisruptedTaintKey).
 				Fixf("narrow its tolerations")
 		}
+		if hold := p.ledger.LastPod(pod); hold != nil {
+			return hold
+		}
 	}
-	return nil
+	return unfinished(pods)
 }
+
+// unfinished returns a hold if evicting one of pods would throw work away.
+func unfinished(pods []*model.Pod) *budget.Hold {
+	pod, found := lo.Find(pods, func(pod *model.Pod) bool { return kube.HasWorkToLose(pod.Object) })
+	switch {
+	case !found:
+		return nil
+	case pod.Object.Annotations[kube.SafeToEvictAnnotation] == "false":
+		return budget.Holdf(plan.HoldUnfinished, "Pod %s has the annotation %s=false", pod.Name, kube.SafeToEvictAnnotation).Fixf("the node can go once that ends")
+	}
+	return budget.Holdf(plan.HoldUnfinished, "Pod %s runs to completion, and would lose its work", pod.Name).Fixf("the node can go once it has finished")
+}
+
+// podHold returns what keeps a node's pods from being moved for a reason. A node that has
+// to go waits for unfinished work until its grace is over.
+func (p *planner) podHold(c *candidate, reason string) *budget.Hold {
+	switch {
+	case !reasons.Of(reason).Retires:
+		return p.unmovable(c.pods)
+	case c.due[reason] > p.ExpiryGrace || p.overdue(c):
+		return nil
+	}
+	return unfinished(c.pods)
+}
+
+// overdue reports whether a node has waited for as long as it may after its expiry.
+func (p *planner) overdue(c *candidate) bool { return c.expired > min(p.ExpiryGrace, c.lifetime) }
 
 // blockerOf returns what keeps a node however it is judged.
 func blockerOf(c *candidate) *budget.Hold {
@@ -143,8 +174,16 @@ func blockerOf(c *candidate) *budget.Hold {
 	case c.Booting || c.Ready() && !c.Settled():
 		return budget.Holdf(plan.HoldBusy, "The node is starting").Fixf("it is judged once it is initialised and open")
 	default:
-		return unpredictable(c.pods)
+		return cmp.Or(handingOver(c.Node), unpredictable(c.pods))
 	}
+}
+
+// handingOver returns a hold while a pod on the node serves until its successor is ready.
+func handingOver(node *model.Node) *budget.Hold {
+	if pod, found := lo.Find(node.Pods, func(pod *model.Pod) bool { return kube.Alive(pod.Object) && kube.Surging(pod.Object) }); found {
+		return budget.Holdf(plan.HoldSuccessor, "Pod %s serves until its successor is ready", pod.Name)
+	}
+	return nil
 }
 
 func unpredictable(pods []*model.Pod) *budget.Hold {

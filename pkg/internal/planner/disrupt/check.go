@@ -13,7 +13,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -38,13 +37,13 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 		if hold := p.ledger.Protection(node, active.Reason); hold != nil {
 			return Verdict{Obstacle: hold.String()}
 		}
-		pods = append(pods, p.ledger.RunningPods(node)...)
+		own := lo.Reject(p.ledger.RunningPods(node), func(pod *model.Pod, _ int) bool { return pod.Daemon })
+		if hold := p.newPodHold(node, own, active.Reason); hold != nil {
+			return Verdict{Obstacle: hold.String()}
+		}
+		pods = append(pods, own...)
 	}
-	pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool { return pod.Daemon })
 	model.SortByName(pods)
-	if hold := p.newPodHold(pods, active.Reason); hold != nil {
-		return Verdict{Obstacle: hold.String()}
-	}
 	for _, node := range sources {
 		p.snap.RemoveNode(node)
 	}
@@ -69,14 +68,16 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 
 // newPodHold returns a hold if a pod has arrived since the move was planned that
 // would have kept its node.
-func (p *planner) newPodHold(pods []*model.Pod, reason string) *budget.Hold {
+func (p *planner) newPodHold(node *model.Node, pods []*model.Pod, reason string) *budget.Hold {
+	if len(pods) == 0 || node.Object == nil {
+		return nil
+	}
 	if at := slices.IndexFunc(pods, func(pod *model.Pod) bool { return weightOf(pod) > 0 }); at >= 0 && reason == plan.ReasonEmpty {
 		return budget.Holdf(plan.HoldBusy, "The node is no longer empty: pod %s runs on it", pods[at].Name)
 	}
-	if !reasons.Of(reason).Retires {
-		return cmp.Or(unpredictable(pods), p.unmovable(pods))
-	}
-	return unpredictable(pods)
+	c := p.newCandidate(node)
+	c.pods = pods
+	return cmp.Or(unpredictable(pods), p.podHold(c, reason))
 }
 
 func inOrder(pods []*model.Pod, replacements []*model.Node) (places []plan.Placement) {

@@ -77,7 +77,7 @@ type planner struct {
 
 func newPlanner(outcome *provision.Outcome, cluster *model.Cluster, options Options) *planner {
 	p := &planner{
-		Options: options, Outcome: outcome, snap: outcome.Supply.Snapshot, ledger: budget.New(outcome.Supply.Snapshot, cluster),
+		Options: options, Outcome: outcome, snap: outcome.Supply.Snapshot, ledger: budget.New(outcome.Supply.Snapshot, cluster, options.NoSurge),
 		judge: quality.New(outcome.Supply, options.Rebalancing.Quality(options.IgnorePreferences)), receiving: map[*model.Node]bool{},
 	}
 	for _, pod := range outcome.Placed {
@@ -132,6 +132,11 @@ func (p *planner) report() *plan.Plan {
 		described := plan.Move{
 			Reason: m.reason, Nodes: namesOf(nodesOf(m.sources)), Place: provision.Placements(m.pods), Launches: p.AddLaunches(m.allLaunches(), m.extra),
 			HourlySaving: provision.RoundPrice(m.saving), Forced: m.forced,
+		}
+		for _, pod := range m.pods {
+			if p.ledger.Surges(pod) {
+				described.Surge = append(described.Surge, pod.Name)
+			}
 		}
 		for _, source := range m.sources {
 			result.Remove = append(result.Remove, plan.Removal{Node: source.Name, Reason: m.reason, HourlyPrice: source.price})

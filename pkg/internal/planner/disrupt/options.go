@@ -15,11 +15,13 @@ type Options struct {
 	MinSaving float64
 	// SpotToSpot lets a spot node be replaced by a cheaper one.
 	SpotToSpot bool
-	// ExpiryGrace is how long an expired node may wait for budget and room. It is
-	// never longer than the node's own expireAfter.
+	// ExpiryGrace is how long an expired node may wait for budget and room, and a drifted one
+	// for its pods to finish. For expiry it is never longer than the node's own expireAfter.
 	ExpiryGrace time.Duration
 	// ReplaceForDaemonSets replaces a node for which a DaemonSet's pod waits in vain.
 	ReplaceForDaemonSets bool
+	// NoSurge keeps successors from starting before their predecessors are evicted.
+	NoSurge bool
 	// ClaimsOnly keeps every Node that has no NodeClaim.
 	ClaimsOnly bool
 	// Kept is for a controller.

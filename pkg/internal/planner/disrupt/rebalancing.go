@@ -56,7 +56,7 @@ func (p *planner) reportEvictions() (placed []*model.Pod) {
 	for _, m := range p.rebalanced.Moves {
 		eviction := plan.Eviction{
 			Pod: m.Pod.Name, Reason: string(m.Rule.Strategy), Profile: m.Rule.Profile, Detail: m.Why, From: m.From.Name,
-			Avoid: namesOf(m.Avoid),
+			Avoid: namesOf(m.Avoid), Surge: p.ledger.Surges(m.Pod),
 		}
 		switch {
 		case m.Stranded && p.Rebalancing.Live == nil:

@@ -28,15 +28,20 @@ func (p *planner) stops(c *candidate, reason string) *budget.Hold {
 	return cmp.Or(p.Kept.Stops(c.Name, reason), c.blocker)
 }
 
-// expireByForce removes the nodes that have waited for as long as they may. Their
-// drain still obeys PodDisruptionBudgets and do-not-disrupt. Those of a static pool
+// expireByForce removes, a few at a time, the nodes that have waited for as long as they may.
+// Their drain still obeys PodDisruptionBudgets and do-not-disrupt. Those of a static pool
 // that can launch nothing stay, as nothing would replace them.
 func (p *planner) expireByForce(ctx context.Context) {
 	overdue := func(c *candidate) bool {
-		return c.expired > min(p.ExpiryGrace, c.lifetime) && (c.Pool.Object.Spec.Replicas == nil || c.Pool.Static) && p.Kept.allows(c.Name, ForceExpiry)
+		return p.overdue(c) && (c.Pool.Object.Spec.Replicas == nil || c.Pool.Static) && p.Kept.allows(c.Name, ForceExpiry)
 	}
-	for _, c := range p.candidates {
-		if c.removed || !overdue(c) || ctx.Err() != nil {
+	due := lo.Filter(p.candidates, func(c *candidate, _ int) bool { return !c.removed && overdue(c) })
+	slices.SortStableFunc(due, func(a, b *candidate) int { return cmp.Compare(b.expired, a.expired) })
+	for _, c := range due {
+		if ctx.Err() != nil {
+			return
+		}
+		if !p.ledger.MayForce(c.Pool) {
 			continue
 		}
 		// A node that can still go in the ordinary way does.
@@ -115,10 +120,7 @@ func (p *planner) replace(ctx context.Context, reason reasons.Reason) {
 		if ctx.Err() != nil {
 			return
 		}
-		var hold *budget.Hold
-		if !reason.Retires {
-			hold = p.unmovable(c.pods)
-		}
+		hold := p.podHold(c, reason.Name)
 		if hold == nil {
 			hold = p.attempt(ctx, newMove(reason.Name, c))
 		}

@@ -152,6 +152,8 @@ func Add(c *model.Cluster, objects ...any) {
 			c.Pods = append(c.Pods, o)
 		case *appsv1.DaemonSet:
 			c.DaemonSets = append(c.DaemonSets, o)
+		case *appsv1.Deployment:
+			c.Deployments = append(c.Deployments, o)
 		case *corev1.Namespace:
 			c.Namespaces = append(c.Namespaces, o)
 		case *policyv1.PodDisruptionBudget:

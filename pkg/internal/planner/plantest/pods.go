@@ -97,6 +97,18 @@ func OwnedBy(kind, name string) PodOption {
 	}
 }
 
+// Deployment returns one with the default strategy, and no template.
+func Deployment(name string, replicas int) *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: appsv1.DeploymentSpec{Replicas: new(int32(replicas))}}
+}
+
+// OfDeployment gives the pod the owner and labels that a Deployment would.
+func OfDeployment(name string) PodOption {
+	return func(pod *corev1.Pod) {
+		With(pod, OwnedBy("ReplicaSet", name+"-7d4b9"), Labelled("app", name), Labelled(appsv1.DefaultDeploymentUniqueLabelKey, "7d4b9"))
+	}
+}
+
 // On has the pod run on a node.
 func On(node string) PodOption {
 	return func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodRunning }

@@ -45,11 +45,18 @@ func requiresAffinity(pod *corev1.Pod) bool {
 	return affinity != nil && affinity.NodeAffinity != nil && affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil
 }
 
+// Unhealthy reports whether a node has one of the Conditions.
+func (j *Judge) Unhealthy(node *model.Node) bool {
+	return node.Object != nil && slices.ContainsFunc(node.Object.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return slices.Contains(j.Conditions, Condition{c.Type, c.Status})
+	})
+}
+
 func (j *Judge) taintFault(rule *descheduler.Rule, pod *corev1.Pod, node *model.Node) string {
 	repels := func(taint corev1.Taint) bool { return rule.CountsTaint(taint) && !kube.Tolerates(&pod.Spec, taint) }
 	for _, taint := range node.Taints {
 		// A cordon asks only that no pod be added, and a node on its way out has its own drain.
-		if taint.Key != corev1.TaintNodeUnschedulable && taint.Key != karpv1.DisruptedTaintKey && repels(taint) {
+		if taint.Key != corev1.TaintNodeUnschedulable && taint.Key != karpv1.DisruptedTaintKey && taint.Key != stowage.OutgoingTaintKey && repels(taint) {
 			return "it does not tolerate the node's taint " + taint.ToString()
 		}
 	}

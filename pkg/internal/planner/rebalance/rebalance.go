@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
@@ -124,7 +125,7 @@ type planner struct {
 	facts descheduler.Facts
 	// evicted holds pods by name, and rolling the workloads that are replacing theirs.
 	evicted map[string]bool
-	rolling map[workload]bool
+	rolling map[kube.WorkloadRef]bool
 	// sources holds the running nodes that the policy selects.
 	sources []*model.Node
 	// work is what this rule's turn has done.
@@ -191,7 +192,7 @@ func runningPods(nodes ...*model.Node) (pods []*model.Pod) {
 }
 
 func unmoved(pod *model.Pod) bool {
-	return pod.Node != nil && pod.Object != nil && pod.Object.DeletionTimestamp == nil && pod.Node.Object != nil && pod.Object.Spec.NodeName == pod.Node.Name
+	return pod.Node != nil && pod.Object != nil && !kube.Outgoing(pod.Object) && pod.Node.Object != nil && pod.Object.Spec.NodeName == pod.Node.Name
 }
 
 func inOrder(rule *descheduler.Rule, pods []*model.Pod) []*model.Pod {

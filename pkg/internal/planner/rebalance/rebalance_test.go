@@ -132,6 +132,15 @@ var _ = It("drains a node with a problem detector's condition, and closes it mea
 	Expect(round(rules("RemovePodsViolatingNodeTaints {excludedTaints: [stowage.sh/condition]}"), objects...).Evict).To(BeEmpty())
 })
 
+var _ = It("drains no node for a condition that over a fifth of them have", func() {
+	deadlock := func(n *corev1.Node) {
+		n.Status.Conditions = append(n.Status.Conditions, corev1.NodeCondition{Type: "KernelDeadlock", Status: corev1.ConditionTrue})
+	}
+	result := round(rules(taints), node("a", A, deadlock), node("b", A, deadlock), node("good", A), running(1, "web", "a"), running(1, "api", "b"))
+	Expect(result.Evict).To(BeEmpty())
+	Expect(result.Warnings).To(ContainElement(ContainSubstring("Over 20% of the nodes")))
+})
+
 var _ = Describe("Affinity", func() {
 	It("moves a pod whose required node affinity is broken, and one that has a node it prefers", func() {
 		Expect(routes(round(rules(affinity), node("a", A), node("b", B),

@@ -10,13 +10,14 @@ import (
 
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 )
 
 // repairFaults moves the pods that a taint, their node affinity or their
 // anti-affinity no longer allows where they are.
 func (p *planner) repairFaults(ctx context.Context, rule *descheduler.Rule) {
-	faulty := lo.Filter(runningPods(p.sources...), func(pod *model.Pod, _ int) bool { return p.Judge.Fault(rule, pod, pod.Node) != "" })
+	faulty := lo.Filter(runningPods(p.drainable(rule)...), func(pod *model.Pod, _ int) bool { return p.Judge.Fault(rule, pod, pod.Node) != "" })
 	for _, pod := range inOrder(rule, faulty) {
 		// An earlier move may have been repair enough.
 		why := p.Judge.Fault(rule, pod, pod.Node)
@@ -31,6 +32,25 @@ func (p *planner) repairFaults(ctx context.Context, rule *descheduler.Rule) {
 			return lo.Ternary[float64](p.Judge.KeepsSpreads(pod, node), 2, 1)
 		}})
 	}
+}
+
+// drainable returns the sources, less the unhealthy nodes of a pool or cluster that has too many.
+func (p *planner) drainable(rule *descheduler.Rule) []*model.Node {
+	unhealthy := lo.Filter(p.snap.Existing, func(node *model.Node, _ int) bool {
+		return rule.Strategy == descheduler.NodeTaints && p.Judge.Unhealthy(node)
+	})
+	if len(unhealthy) == 0 {
+		return p.sources
+	}
+	poolOf := func(node *model.Node) *model.Pool { return node.Pool }
+	faulty, all := lo.CountValuesBy(unhealthy, poolOf), lo.CountValuesBy(p.snap.Existing, poolOf)
+	spared := lo.Filter(unhealthy, func(node *model.Node, _ int) bool {
+		return budget.TooUnhealthy(len(unhealthy), len(p.snap.Existing)) || node.Pool != nil && budget.TooUnhealthy(faulty[node.Pool], all[node.Pool])
+	})
+	if len(spared) > 0 {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("Over %d%% of the nodes of a pool or of the cluster have a faulty condition, so none of them is drained; find the common cause", budget.MaxUnhealthyPercent))
+	}
+	return lo.Without(p.sources, spared...)
 }
 
 // followPreferences moves pods to nodes that meet more of their preferred node affinity.

@@ -22,6 +22,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
+	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/conditions"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
@@ -33,7 +34,10 @@ import (
 const minDrain = 5 * time.Second
 
 // Controller reconciles Nodes that are being deleted.
-type Controller struct{ controllers.Env }
+type Controller struct {
+	controllers.Env
+	Evictor *executor.Evictor
+}
 
 // Register adds the controller to the manager.
 func (c *Controller) Register() error {
@@ -63,18 +67,25 @@ type job struct {
 }
 
 func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration, err error) {
-	if !kube.HasTaint(j.node.Spec.Taints, drain.Taint) || !metav1.HasLabel(j.node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+	waits := drain.Queue{
+		Now: c.Clock.Now(), Node: j.node, Claim: j.claim, Pods: c.State.PodsOn(j.node.Name),
+		Pool: c.State.ClaimsOfPool(kube.PoolName(j.node)), Destinations: c.State.ClaimsWithPlaceFor,
+	}.Waits()
+	if !kube.HasTaint(j.node.Spec.Taints, drain.Taint) || waits == "" && j.node.Labels[corev1.LabelNodeExcludeBalancers] != excludedValue {
 		// Only this answer stops a drain, which must not depend on the cloud being up.
 		if _, err := c.Cloud.Get(ctx, j.node.Spec.ProviderID); c.ReportNotOwned(j.node, err) {
 			return 0, err
 		}
 	}
-	if j.node, err = write.Patch(ctx, c.Client, j.node, c.close); err != nil {
+	if j.node, err = write.Patch(ctx, c.Client, j.node, func(node *corev1.Node) { c.close(node, waits == "") }); err != nil {
 		return 0, err
 	}
 	if j.claim != nil && j.claim.DeletionTimestamp == nil {
 		// The claim's deletion sets the deadline, and starts the search for new room.
 		return time.Second, c.DeleteClaim(ctx, j.claim)
+	}
+	if waits != "" {
+		return time.Second, c.setCondition(ctx, j, func(edit conditions.Editor) { edit.False(karpv1.ConditionDrained, "Waiting", waits) })
 	}
 	if !c.dead(ctx, j) {
 		if wait, err := c.drain(ctx, j); wait > 0 || err != nil {
@@ -99,9 +110,14 @@ func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration,
 	return 0, nil
 }
 
-// close keeps new pods and load balancers off a node.
-func (c *Controller) close(node *corev1.Node) {
-	metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "karpenter")
+// excludedValue is Karpenter's. On a node, it also shows that its instance has been found to be the cluster's.
+const excludedValue = "karpenter"
+
+// close keeps new pods off a node, and load balancers too once its drain may run.
+func (c *Controller) close(node *corev1.Node, draining bool) {
+	if draining {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, excludedValue)
+	}
 	drain.AddTaint(node, c.Clock.Now())
 }
 
@@ -141,7 +157,7 @@ func (c *Controller) drain(ctx context.Context, j *job) (time.Duration, error) {
 	if !deadline.IsZero() {
 		c.Events.Warning(j.node, "TerminationGracePeriodExpiring", "Pods that remain will be deleted by "+deadline.UTC().Format(time.RFC3339))
 	}
-	blocked := c.carryOut(ctx, j.node, step)
+	blocked := c.carryOut(ctx, j, step)
 	err := c.setCondition(ctx, j, func(edit conditions.Editor) {
 		edit.Unknown(karpv1.ConditionDrained, "Draining", "the node's pods are being evicted")
 	})

@@ -14,11 +14,13 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 )
 
 // carryOut takes a step of a drain, and reports whether a pod could not be
 // removed. Such a pod holds up no other, and an event says what keeps it.
-func (c *Controller) carryOut(ctx context.Context, node *corev1.Node, step drain.Step) bool {
+func (c *Controller) carryOut(ctx context.Context, j *job, step drain.Step) bool {
+	node := j.node
 	var blocked atomic.Bool
 	stays := func(pod *corev1.Pod, cause string) {
 		blocked.Store(true)
@@ -36,17 +38,28 @@ func (c *Controller) carryOut(ctx context.Context, node *corev1.Node, step drain
 			stays(pod, err.Error())
 		}
 	})
-	// A drain must not hang on what the cache says of a PodDisruptionBudget, so it asks for every pod.
-	var evictions executor.Evictions
+	if len(step.Evict) == 0 {
+		return blocked.Load()
+	}
+	// A drain must not hang on what the cache says of a PodDisruptionBudget.
+	evictions := c.Evictor.Begin(c.Clock.Now())
+	if evictions.AskAnyway = true; drain.Hurried(node, j.claim) {
+		evictions.Urgency = executor.Immediate
+	} else if drain.Overdue(j.claim, c.Clock.Now()) {
+		evictions.Urgency = executor.Overdue
+	}
 	for _, pod := range step.Evict {
-		evictions.Add(pod, func(err error) {
+		if verdict := evictions.Workloads.Judge(pod); verdict.Step == budget.Stay && evictions.Urgency == executor.Voluntary {
+			stays(pod, verdict.Hold.String())
+		}
+		evictions.Add(pod, func(surged bool, err error) {
 			if err != nil {
 				stays(pod, executor.Refusal(err))
-				return
+			} else if !surged {
+				c.Events.Normal(pod, "Evicted", "Evicted, as node "+node.Name+" is terminating")
 			}
-			c.Events.Normal(pod, "Evicted", "Evicted, as node "+node.Name+" is terminating")
 		})
 	}
-	evictions.Send(ctx, c.Core)
+	evictions.Send(ctx)
 	return blocked.Load()
 }

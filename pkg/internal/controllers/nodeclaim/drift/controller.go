@@ -4,16 +4,19 @@ package drift
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
@@ -53,8 +56,13 @@ func (c *Controller) Register() error {
 			return kube.Names(c.State.ClaimsOfClass(class.GetName()))
 		}
 	}
-	// A pool's status changes with each of its claims, and plays no part.
-	respecified := predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})
+	// A pool's status and Stowage's own annotations change with each move, and play no part.
+	others := func(pool client.Object) map[string]string {
+		return lo.OmitBy(pool.GetAnnotations(), func(key, _ string) bool { return annotations.Own(key) })
+	}
+	respecified := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return controllers.Respecified(e.ObjectOld, e.ObjectNew) || !maps.Equal(others(e.ObjectOld), others(e.ObjectNew))
+	}}
 	return c.Controller(20).
 		For(&karpv1.NodeClaim{}).
 		Watches(&karpv1.NodePool{}, controllers.Enqueue(0, func(pool *karpv1.NodePool) []string {

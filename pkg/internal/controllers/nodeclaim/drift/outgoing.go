@@ -2,22 +2,36 @@ package drift
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
+	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-var outgoingTaint = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectPreferNoSchedule}
+var (
+	outgoingTaint = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectPreferNoSchedule}
+	closedTaint   = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectNoSchedule}
+)
 
 // Outgoing keeps the outgoing taint on exactly the nodes whose claim has drifted
 // or expired. Without it, the pods of one such node would move to the next.
-type Outgoing struct{ controllers.Env }
+// It closes such a node while that waits for pods to finish, or new ones would keep it for good.
+type Outgoing struct {
+	controllers.Env
+	// Paused and KeepAdopted are the settings under which a node is not going to be replaced.
+	Paused, KeepAdopted bool
+}
 
 // Register adds the controller to the manager.
 func (o *Outgoing) Register() error {
@@ -31,12 +45,31 @@ func (o *Outgoing) Register() error {
 
 // Reconcile adds or removes a node's taint.
 func (o *Outgoing) Reconcile(ctx context.Context, node *corev1.Node) (time.Duration, error) {
-	wanted, wait := outgoing(o.State.ClaimOf(node), o.Clock.Now())
-	if wanted == kube.HasTaint(node.Spec.Taints, outgoingTaint) {
+	claim := o.State.ClaimOf(node)
+	due, wait := outgoing(claim, o.Clock.Now())
+	// It stays closed once the pods have finished, until its move begins.
+	closed := due && o.replaceable(claim) && (kube.HasTaint(node.Spec.Taints, closedTaint) || slices.ContainsFunc(o.State.PodsOn(node.Name), kube.HasWorkToLose))
+	if due {
+		wait = budgetInterval
+	}
+	if due == kube.HasTaint(node.Spec.Taints, outgoingTaint) && closed == kube.HasTaint(node.Spec.Taints, closedTaint) {
 		return wait, nil
 	}
-	_, err := write.Patch(ctx, o.Client, node, func(node *corev1.Node) { kube.SetTaint(node, outgoingTaint, wanted) })
+	_, err := write.Patch(ctx, o.Client, node, func(node *corev1.Node) {
+		kube.SetTaint(node, outgoingTaint, due)
+		kube.SetTaint(node, closedTaint, closed)
+	})
 	return wait, err
+}
+
+// budgetInterval is how soon a change in the budgets is noticed.
+const budgetInterval = time.Minute
+
+// replaceable reports whether the settings and budgets would let a claim that is due go now.
+func (o *Outgoing) replaceable(claim *karpv1.NodeClaim) bool {
+	pool, drifted := o.State.Pools.Get(kube.PoolName(claim)), kube.Reached(claim, karpv1.ConditionDrifted)
+	return pool != nil && !o.Paused && (!drifted || !o.KeepAdopted || !drifthash.Adopted(claim)) &&
+		budget.Allowed(pool.Spec.Disruption.Budgets, 1, lo.Ternary(drifted, plan.ReasonDrifted, plan.ReasonExpired), o.Clock.Now()) > 0
 }
 
 // outgoing reports whether a claim, which may be nil, is due to go. If it is not,

@@ -10,7 +10,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/samber/lo"
+
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
+	"github.com/stowage-sh/stowage/pkg/internal/cloud"
+	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 )
 
@@ -30,6 +35,13 @@ func claimsByInstance(env controllers.Env) map[string]*karpv1.NodeClaim {
 // labels the disruption metric.
 func giveUp(ctx context.Context, env controllers.Env, claim *karpv1.NodeClaim, reason string) (bool, error) {
 	const eventReason, message = "TerminatingOnInterruption", "The node is being drained because of an interruption"
+	// Maintenance is scheduled days ahead, which leaves the drain time to spare the pods.
+	if reason != string(cloud.ScheduledChange) && !annotations.Interrupted(claim) {
+		var err error
+		if claim, err = write.PatchAnyVersion(ctx, env.Client, claim, annotations.SetInterrupted); err != nil {
+			return false, lo.Ternary(apierrors.IsInvalid(err), nil, client.IgnoreNotFound(err))
+		}
+	}
 	for attempt := 1; claim.DeletionTimestamp == nil; attempt++ {
 		err := env.Discard(ctx, claim, reason, eventReason, message)
 		if err == nil {
