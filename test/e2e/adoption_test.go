@@ -129,7 +129,7 @@ var _ = Describe("Switching from Karpenter", Label("long"), func() {
 			HaveKeyWithValue(`karpenter_cloudprovider_instance_type_memory_bytes{instance_type="m5.xlarge"}`, float64(16<<30)),
 			HaveKeyWithValue(`karpenter_cloudprovider_instance_type_offering_price_estimate{capacity_type="on-demand",instance_type="m5.xlarge",zone="`+before.Machines[0].Zone+`"}`,
 				before.Machines[0].HourlyPrice),
-			HaveKeyWithValue(`operator_nodepool_status_condition_count{name="take-over",namespace="",reason="Ready",status="True",type="Ready"}`, 1.0),
+			HaveKeyWithValue(`operator_nodepool_status_condition_count{name="take-over",reason="Ready",status="True",type="Ready"}`, 1.0),
 			HaveKeyWithValue(`operator_nodeclaim_status_condition_transitions_total{reason="Initialized",status="True",type="Initialized"}`, 2.0),
 			HaveKeyWithValue(`stowage_launches_total{result="success"}`, 2.0),
 			HaveKeyWithValue(`stowage_adopted_nodes{nodepool="take-over"}`, 0.0),
