@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 )
 
@@ -44,6 +45,8 @@ var _ = Describe("a pause", func() {
 		start()
 		claim, node, _ := poolNode("a")
 		edit(claim, func() { claim.Annotations[karpv1.NodePoolHashVersionAnnotationKey] = "v3" })
+		Eventually(current(claim)).Should(HaveField("Annotations", HaveKey(stowage.AdoptedAnnotation)))
+		stepFor(10 * time.Second)
 		Eventually(messages(node, "DisruptionBlocked")).Should(ContainElement(ContainSubstring("DISRUPT_ADOPTED_NODES=true")))
 
 		pass(4 * time.Minute)
