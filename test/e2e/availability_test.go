@@ -92,8 +92,10 @@ var _ = Describe("Starting a successor first", func() {
 				Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}},
 			}
 			Expect(box.Client.Create(ctx, quota)).To(Succeed())
-			quota.Status = corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: quota.Spec.Hard}
-			Expect(box.Client.Status().Patch(ctx, quota, client.Merge)).To(Succeed())
+			Eventually(func() (corev1.ResourceList, error) {
+				err := box.Client.Get(ctx, client.ObjectKeyFromObject(quota), quota)
+				return quota.Status.Used, err
+			}).ShouldNot(BeEmpty())
 		})
 		Eventually(ctx, s.events).WithArguments(old.Name, "SuccessorFailed").WithTimeout(3 * time.Minute).Should(ConsistOf(HaveField("Message", ContainSubstring("quota"))))
 		s.expectGivenBack(ctx, old)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -54,11 +55,11 @@ func NewEvictor(access cluster.Access, noSurge bool) *Evictor {
 }
 
 // Begin returns an empty set of evictions, which are judged as of now.
-func (e *Evictor) Begin(now time.Time) *Evictions {
+func (e *Evictor) Begin(now time.Time, pdbs []*policyv1.PodDisruptionBudget) *Evictions {
+	judge := budget.NewPDBs(pdbs)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	workloads := e.workloads(now, e.State.Pools.List(), budget.NewPDBs(e.State.PDBs.List()))
-	return &Evictions{Workloads: workloads, evictor: e}
+	return &Evictions{Workloads: e.workloads(now, e.State.Pools.List(), judge), evictor: e}
 }
 
 // workloads needs the lock to be held.

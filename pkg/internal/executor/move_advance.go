@@ -54,7 +54,7 @@ func (e *mover) advance(ctx context.Context, cluster *model.Cluster, paused disr
 	if e.moving = len(activeMoves) > 0; !e.moving {
 		return errs[0]
 	}
-	p := &pass{mover: e, cluster: cluster, wave: e.newWave(), pods: map[string][]*corev1.Pod{}}
+	p := &pass{mover: e, cluster: cluster, wave: e.newWave(cluster), pods: map[string][]*corev1.Pod{}}
 	for _, f := range activeMoves {
 		for _, source := range f.sources {
 			p.pods[source.Status.NodeName] = nil

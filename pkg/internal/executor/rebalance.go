@@ -91,7 +91,7 @@ func (r *rebalancer) rebalance(ctx context.Context, cluster *model.Cluster, deci
 	if len(relocations) == 0 {
 		return false, errors.Join(errs...)
 	}
-	w := r.newWave()
+	w := r.newWave(cluster)
 	next, waiting := r.fill(ctx, w, relocations, rules)
 	if len(next) > 0 {
 		return true, errors.Join(append(errs, r.startWave(ctx, w, next, rules))...)

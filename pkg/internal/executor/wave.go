@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
 
 const (
@@ -47,8 +48,8 @@ type wave struct {
 	began, stepped time.Time
 }
 
-func (e *waves) newWave() *wave {
-	return &wave{Evictions: e.Evictor.Begin(e.Clock.Now()), earlier: map[types.UID]bool{}}
+func (e *waves) newWave(cluster *model.Cluster) *wave {
+	return &wave{Evictions: e.Evictor.Begin(e.Clock.Now(), cluster.PDBs), earlier: map[types.UID]bool{}}
 }
 
 // start has await send a wave. retainted says that nodes were opened or closed for it.

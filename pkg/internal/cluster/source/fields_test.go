@@ -180,7 +180,15 @@ var _ = Describe("a generated cluster has one plan, whole, stripped and saved,",
 		text := asManifests(generate(seed, names...))
 		whole := planOf(ctx, text)
 		Expect(len(whole.Launch) + len(whole.Place) + len(whole.Unschedulable) + len(whole.Blocked)).NotTo(BeZero())
-		stripped := lo.Map(generate(seed, names...), func(object any, _ int) any { return lo.Must(cache.Strip(object)) })
+		stripped := lo.Map(generate(seed, names...), func(object any, _ int) any {
+			// A manifest needs the template, which planning does not read.
+			if deployment, ok := object.(*appsv1.Deployment); ok {
+				defer func(spec appsv1.DeploymentSpec) {
+					deployment.Spec.Selector, deployment.Spec.Template = spec.Selector, spec.Template
+				}(deployment.Spec)
+			}
+			return lo.Must(cache.Strip(object))
+		})
 		Expect(planOf(ctx, asManifests(stripped))).To(BeComparableTo(whole), "stripped, with the seed %d", seed)
 		Expect(planOf(ctx, save(ctx, from(text)))).To(BeComparableTo(whole), "saved, with the seed %d", seed)
 	}

@@ -42,7 +42,7 @@ func (c *Controller) pass(ctx context.Context) error {
 	if len(pods) == 0 {
 		return errs[0]
 	}
-	evictions := c.Evictor.Begin(c.Clock.Now())
+	evictions := c.Evictor.Begin(c.Clock.Now(), c.State.PDBs.List())
 	evictions.Urgency, evictions.AskAnyway = executor.Immediate, true
 	for _, pod := range pods {
 		switch verdict, overdue := evictions.Workloads.JudgeSurge(pod); {

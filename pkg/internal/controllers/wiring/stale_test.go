@@ -24,6 +24,7 @@ var _ = Describe("with a stale cache", func() {
 
 	It("a move evicts no pod that has gained do-not-disrupt unseen", func() {
 		_, _, pods := poolNode("a", "b")
+		guard(2)
 		drift()
 		replacement := awaitReplacement()
 		network.laggingPods.Store(true)
@@ -39,7 +40,7 @@ var _ = Describe("with a stale cache", func() {
 		awaitPlan()
 		network.laggingPods.Store(true)
 		edit(pods[0], func() { doNotDisrupt(pods[0]) })
-		Expect(api.Delete(ctx, claim)).To(Succeed())
+		beginDrain(claim)
 		Eventually(messages(node, "FailedDraining")).Should(ContainElement(ContainSubstring("do-not-disrupt")))
 		Expect(evicted(pods...)()).To(BeEmpty())
 	})

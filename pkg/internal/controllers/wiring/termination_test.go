@@ -20,6 +20,13 @@ func doNotDisrupt(pod *corev1.Pod) {
 	pod.Annotations = map[string]string{karpv1.DoNotDisruptAnnotationKey: "true"}
 }
 
+// beginDrain deletes a claim, and lets the wait for its pods' plan pass.
+func beginDrain(claim *karpv1.NodeClaim) {
+	GinkgoHelper()
+	Expect(api.Delete(ctx, claim)).To(Succeed())
+	Eventually(ticking(claim)).Should(haveCondition(karpv1.ConditionDrained, "Unknown"))
+}
+
 var _ = Describe("termination", func() {
 	BeforeEach(func() { startWithClass() })
 
@@ -33,7 +40,7 @@ var _ = Describe("termination", func() {
 		pdb := create[policyv1.PodDisruptionBudget](`{metadata: {namespace: default, name: guard}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}`)
 		attachment := create[storagev1.VolumeAttachment](fmt.Sprintf(`{metadata: {name: data}, spec: {attacher: ebs, nodeName: %s, source: {persistentVolumeName: data}}}`, node.Name))
 
-		Expect(api.Delete(ctx, claim)).To(Succeed())
+		beginDrain(claim)
 		Eventually(messages(node, "FailedDraining")).Should(ConsistOf(And(ContainSubstring("default/app"), ContainSubstring("guard"))))
 		Expect(get(node)).To(And(haveTaint(karpv1.DisruptedTaintKey), HaveField("Labels", HaveKey(corev1.LabelNodeExcludeBalancers))))
 		Expect(get(app)).To(beIntact())

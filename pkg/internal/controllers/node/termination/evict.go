@@ -42,7 +42,7 @@ func (c *Controller) carryOut(ctx context.Context, j *job, step drain.Step) bool
 		return blocked.Load()
 	}
 	// A drain must not hang on what the cache says of a PodDisruptionBudget.
-	evictions := c.Evictor.Begin(c.Clock.Now())
+	evictions := c.Evictor.Begin(c.Clock.Now(), c.State.PDBs.List())
 	if evictions.AskAnyway = true; drain.Hurried(node, j.claim) {
 		evictions.Urgency = executor.Immediate
 	} else if drain.Overdue(j.claim, c.Clock.Now()) {
