@@ -85,7 +85,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # Only when a node's terminationGracePeriod runs out, and a DaemonSet's pod that waits for a node that is gone.
+  # Only when a node's terminationGracePeriod runs out, for the last pods of a drained node, and for a DaemonSet's pod that waits for a node that is gone.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]

@@ -96,10 +96,13 @@ func (e *mover) advance(ctx context.Context, cluster *model.Cluster, paused disr
 
 // prepare reports whether a move's sources are closed and its replacements ready.
 func (p *pass) prepare(ctx context.Context, f *activeMove) (bool, error) {
+	reason := reasons.Of(f.Reason)
 	switch lost := lo.Without(f.Replacements, kube.Names(f.replacements)...); {
 	case f.failure != "":
 	case f.partial:
 		f.failure = "it was cut short"
+	case reason.Condition != "" && !slices.ContainsFunc(f.sources, func(claim *karpv1.NodeClaim) bool { return kube.Reached(claim, reason.Condition) }):
+		f.failure = "it is no longer " + reason.Label()
 	case len(lost) > 0:
 		f.failure = fmt.Sprintf("its replacement %s failed to launch, or was deleted", lost[0])
 	}

@@ -139,7 +139,7 @@ func (b *volumeBuilder) countLeftoverAttachments(node *Node, schema resources.Sc
 	}
 	counted := map[string]bool{}
 	for _, pod := range node.Pods {
-		for _, name := range claimsOf(pod.Object) {
+		for _, name := range ClaimsOf(pod.Object) {
 			if claim := b.claims[name]; claim != nil {
 				counted[claim.Spec.VolumeName] = true
 			}

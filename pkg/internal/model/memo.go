@@ -137,7 +137,7 @@ func (m *Memo) update(pods []*corev1.Pod) []*digest {
 }
 
 func (m *Memo) groupOf(pod *corev1.Pod) *PodGroup {
-	made := PodGroup{owner: OwnerOf(pod), daemon: kube.OfNode(pod), mounts: len(claimsOf(pod))+len(disksOf(pod)) > 0, hostNetwork: pod.Spec.HostNetwork}
+	made := PodGroup{owner: OwnerOf(pod), daemon: kube.OfNode(pod), mounts: len(ClaimsOf(pod))+len(disksOf(pod)) > 0, hostNetwork: pod.Spec.HostNetwork}
 	waits := !made.daemon && pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
 	made.absent = kube.Finished(pod) || pod.Spec.NodeName == "" && !waits
 

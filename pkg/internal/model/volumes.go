@@ -48,7 +48,7 @@ func newVolumeBuilder(cluster *Cluster, filters *filterBuilder, pods []*corev1.P
 		users:         map[string]int{},
 	}
 	for _, pod := range pods {
-		for _, claim := range claimsOf(pod) {
+		for _, claim := range ClaimsOf(pod) {
 			b.users[claim]++
 		}
 		for _, d := range disksOf(pod) {
@@ -58,8 +58,8 @@ func newVolumeBuilder(cluster *Cluster, filters *filterBuilder, pods []*corev1.P
 	return b
 }
 
-// claimsOf returns each claim that a pod mounts, once.
-func claimsOf(pod *corev1.Pod) []string {
+// ClaimsOf returns each claim that a pod mounts, once.
+func ClaimsOf(pod *corev1.Pod) []string {
 	var claims []string
 	for i := range pod.Spec.Volumes {
 		var name string
@@ -126,7 +126,7 @@ func (b *volumeBuilder) volumeNeeds(pod *corev1.Pod) volumeNeeds {
 			needs.problem = fmt.Sprintf("PersistentVolumeClaim %s was not created for this pod; delete it or rename the ephemeral volume", name)
 		}
 	}
-	for _, name := range claimsOf(pod) {
+	for _, name := range ClaimsOf(pod) {
 		if problem := b.addClaim(&needs, name); problem != "" && needs.problem == "" {
 			needs.problem = fmt.Sprintf("PersistentVolumeClaim %s %s", name, problem)
 		}

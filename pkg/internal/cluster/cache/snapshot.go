@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -84,7 +85,16 @@ func (s *State) addPods(cluster *model.Cluster, opaque map[string]bool) {
 		if claim, assigned := cluster.Assignments[kube.PodKey(pod)]; assigned {
 			return opaque[claim]
 		}
-		return kube.Rejection(pod) == nil
+		return kube.Rejection(pod) == nil && !s.awaitsVolume(pod)
+	})
+}
+
+// awaitsVolume reports whether kube-scheduler has chosen a node for an unbound pod, and waits
+// for a volume there. A plan finds that node in the pod's claim, and keeps the room.
+func (s *State) awaitsVolume(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(model.ClaimsOf(pod), func(key string) bool {
+		claim := s.PVCs.Get(key)
+		return claim != nil && claim.Spec.VolumeName == "" && claim.Annotations[volumehelper.AnnSelectedNode] != ""
 	})
 }
 

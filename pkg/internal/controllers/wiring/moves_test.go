@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -167,6 +168,65 @@ var _ = Describe("a move", func() {
 		pass(31 * time.Minute)
 		expectRolledBack(claim, node, "default/broken has not got ready")
 		Expect(evicted(lo.Without(pods, second)...)()).To(BeEmpty())
+	})
+
+	It("ends when a bad template is reverted, along with the replacement that could not start", func() {
+		begin()
+		claim, node, pods := poolNode("a")
+		edit(pool, func() {
+			pool.Spec.Template.Spec.StartupTaints = []corev1.Taint{{Key: "example.com/never", Effect: "NoSchedule"}}
+		})
+		replacement := awaitReplacement()
+		setReady(join(replacement), corev1.ConditionTrue)
+		edit(pool, func() { pool.Spec.Template.Spec.StartupTaints = nil })
+		Eventually(ticking(replacement)).Should(BeNil())
+		Eventually(current(claim)).Should(beUnmarked())
+		Expect(get(node)).NotTo(haveTaint(karpv1.DisruptedTaintKey))
+		Expect(evicted(pods...)()).To(BeEmpty())
+	})
+
+	It("ends when its node has not drifted after all", func() {
+		begin()
+		claim, node, _ := poolNode("a")
+		team := pool.Spec.Template.Labels["team"]
+		drift()
+		awaitReplacement()
+		edit(pool, func() { pool.Spec.Template.Labels["team"] = team })
+		expectRolledBack(claim, node, "no longer drifted")
+	})
+
+	DescribeTable("is not needed for a node that never initialises, whose pods get another", func(then func()) {
+		begin(func(pool *karpv1.NodePool) {
+			pool.Spec.Template.Spec.StartupTaints = []corev1.Taint{{Key: "example.com/never", Effect: "NoSchedule"}}
+		})
+		unschedulable("web", "1")
+		dead := awaitClaims(1)[0]
+		setReady(join(dead), corev1.ConditionTrue)
+		Eventually(current(dead)).Should(haveCondition(karpv1.ConditionInitialized, "Unknown", "StartupTaintsExist"))
+		then()
+		pass(0, dead)
+		Eventually(ticking(dead)).Should(BeNil())
+		Expect(messages(dead, "NotInitialized")()).To(ConsistOf(ContainSubstring("example.com/never")))
+		Eventually(ec2.requests).Should(ContainElement(HaveField("Claim.Name", Not(Equal(dead.Name)))))
+	},
+		Entry("once its template has changed", func() { edit(pool, func() { pool.Spec.Template.Spec.StartupTaints = nil }) }),
+		Entry("after 30 minutes", func() { pass(31 * time.Minute) }))
+
+	It("leaves the empty node for which a pod's volume is being made", func() {
+		begin()
+		claim, node, _ := poolNode()
+		create[storagev1.StorageClass](`{metadata: {name: slow}, provisioner: example.com/disk, volumeBindingMode: WaitForFirstConsumer}`)
+		create[corev1.PersistentVolumeClaim](fmt.Sprintf(`{metadata: {namespace: default, name: data, annotations: {volume.kubernetes.io/selected-node: %s}},
+			spec: {storageClassName: slow, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, node.Name))
+		pod := createPod("db", "1", func(pod *corev1.Pod) {
+			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+		})
+		awaitPlan()
+		consolidate()
+		stepFor(time.Minute)
+		Expect(get(claim)).To(beUnmarked())
+		forceDelete(pod)
+		Eventually(ticking(claim)).Should(Or(BeNil(), beTerminating()))
 	})
 
 	It("closes a drifted node that runs a Job, and begins once that has finished", func() {

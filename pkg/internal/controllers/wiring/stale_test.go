@@ -40,6 +40,8 @@ var _ = Describe("with a stale cache", func() {
 		awaitPlan()
 		network.laggingPods.Store(true)
 		edit(pods[0], func() { doNotDisrupt(pods[0]) })
+		// The drain does not wait longer than this for a new node.
+		pass(11 * time.Minute)
 		beginDrain(claim)
 		Eventually(messages(node, "FailedDraining")).Should(ContainElement(ContainSubstring("do-not-disrupt")))
 		Expect(evicted(pods...)()).To(BeEmpty())

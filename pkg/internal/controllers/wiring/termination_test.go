@@ -61,6 +61,26 @@ var _ = Describe("termination", func() {
 		Expect(ec2.running()).To(BeEmpty())
 	})
 
+	It("stops the pods that tolerate every taint last, with their grace", func() {
+		claim := createClaim()
+		node := boot(claim)
+		everywhere := func(pod *corev1.Pod) {
+			pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		}
+		app, agent := running("app", node), running("agent", node, everywhere)
+		beginDrain(claim)
+		Eventually(current(app)).Should(beTerminating())
+		pass(10*time.Second, node)
+		reconcileNow(node)
+		Expect(get(agent)).To(beIntact())
+		forceDelete(app)
+		Eventually(current(agent)).Should(HaveField("DeletionGracePeriodSeconds", HaveValue(BeEquivalentTo(30))))
+		reconcileNow(node)
+		Expect(ec2.running()).To(HaveLen(1))
+		forceDelete(agent)
+		Eventually(ticking(claim)).Should(BeNil())
+	})
+
 	It("keeps a do-not-disrupt pod until the terminationGracePeriod runs out", func() {
 		claim := createClaim(func(claim *karpv1.NodeClaim) { claim.Spec.TerminationGracePeriod = "1h" })
 		node := boot(claim)

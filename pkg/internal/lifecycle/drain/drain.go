@@ -118,14 +118,38 @@ func Next(pods []*corev1.Pod, now, deadline time.Time) Step {
 	return step
 }
 
+// Last returns the step for the pods that tolerate the Taint, which stop once the node's volumes
+// have detached, as they may serve that. They are deleted and not evicted: a PodDisruptionBudget
+// could not tell them from successors that come straight back. Pods that were created after
+// began are such successors, and are left to end with the node.
+func Last(pods []*corev1.Pod, began, now, deadline time.Time) (step Step) {
+	pods = lo.Filter(pods, func(pod *corev1.Pod, _ int) bool {
+		return running(pod, now) && kube.Tolerates(&pod.Spec, Taint) && pod.CreationTimestamp.Time.Before(began) && !Expired(deadline, now)
+	})
+	first := lo.Min(lo.Map(pods, func(pod *corev1.Pod, _ int) int { return wave(pod) }))
+	for _, pod := range pods {
+		grace, due := deletionDue(pod, now, deadline)
+		if pod.DeletionTimestamp == nil && (due || wave(pod) == first) {
+			step.Delete = append(step.Delete, Deletion{Pod: pod, GraceSeconds: lo.Ternary(due, grace, max(1, graceOf(pod)))})
+		}
+	}
+	step.Remaining = len(pods)
+	return step
+}
+
 // Expired reports whether there is a deadline and it has come.
 func Expired(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
 
 // drains reports whether a drain removes the pod and waits for it. One that
 // tolerates the taint would only come back.
 func drains(pod *corev1.Pod, now time.Time) bool {
+	return running(pod, now) && !kube.Tolerates(&pod.Spec, Taint)
+}
+
+// running reports whether a pod that can be stopped through the API has yet to stop.
+func running(pod *corev1.Pod, now time.Time) bool {
 	stuck := pod.DeletionTimestamp != nil && now.Sub(pod.DeletionTimestamp.Time) > stuckAfter
-	return !stuck && !kube.Finished(pod) && !kube.Static(pod) && !kube.Tolerates(&pod.Spec, Taint)
+	return !stuck && !kube.Finished(pod) && !kube.Static(pod)
 }
 
 // wave orders pods so that those that others depend on go last.
@@ -138,9 +162,12 @@ func deletionDue(pod *corev1.Pod, now, deadline time.Time) (graceSeconds int64, 
 	if deadline.IsZero() || pod.DeletionTimestamp != nil {
 		return 0, false
 	}
-	own := lo.FromPtrOr(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	left := int64(math.Ceil(deadline.Sub(now).Seconds()))
-	return max(1, left), left <= own
+	return max(1, left), left <= graceOf(pod)
+}
+
+func graceOf(pod *corev1.Pod) int64 {
+	return lo.FromPtrOr(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 }
 
 // Attached returns the names of the volumes that must detach before a drained

@@ -75,3 +75,20 @@ var _ = Describe("the ten nodes of a pool that is deleted", func() {
 		Expect(running()).To(HaveLen(10))
 	})
 })
+
+var _ = It("stops tolerant pods in waves, and leaves those that have come back", func() {
+	began := time.Date(2026, 1, 15, 12, 0, 0, 0, time.UTC)
+	tolerant := func(created time.Time, owner string) *corev1.Pod {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}}
+		pod.CreationTimestamp, pod.OwnerReferences = metav1.NewTime(created), []metav1.OwnerReference{{Kind: owner}}
+		return pod
+	}
+	app, agent, back := tolerant(began.Add(-time.Hour), "ReplicaSet"), tolerant(began.Add(-time.Hour), "DaemonSet"), tolerant(began, "DaemonSet")
+	last := func(deadline time.Time, pods ...*corev1.Pod) drain.Step {
+		return drain.Last(pods, began, began, deadline)
+	}
+	Expect(last(time.Time{}, app, agent, back)).To(Equal(drain.Step{Delete: []drain.Deletion{{Pod: app, GraceSeconds: 30}}, Remaining: 2}))
+	Expect(last(began.Add(10*time.Second), app, agent).Delete).To(And(HaveLen(2), HaveEach(HaveField("GraceSeconds", int64(10)))))
+	Expect(last(time.Time{}, back)).To(BeZero())
+	Expect(last(began, app)).To(BeZero())
+})

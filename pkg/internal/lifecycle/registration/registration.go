@@ -7,15 +7,18 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/message"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drift"
 )
 
 // Taint keeps pods off a node until it has its labels and taints.
@@ -94,4 +97,21 @@ func Shortfall(claim *karpv1.NodeClaim, node *corev1.Node) string {
 		return ""
 	}
 	return "The Node has " + strings.Join(short, ", and ") + "; check the class's image, user data and disks"
+}
+
+// InitializationTimeout is how long after its claim's creation a node may become initialised.
+const InitializationTimeout = 30 * time.Minute
+
+// GiveUp says why a node that is not initialised is not worth waiting for, or returns "".
+// overdue means that the fault may lie with its pool. Drift that no edit has caused does
+// not count, as a new node could have it too.
+func GiveUp(claim *karpv1.NodeClaim, now time.Time) (cause string, overdue bool) {
+	drifted := lo.FromPtr(meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionDrifted))
+	switch {
+	case drifted.Status == metav1.ConditionTrue && (drifted.Reason == drift.ReasonNodePool || drifted.Reason == drift.ReasonNodeClass):
+		return drifted.Message, false
+	case now.Sub(claim.CreationTimestamp.Time) >= InitializationTimeout:
+		return fmt.Sprintf("%.0f minutes have passed", InitializationTimeout.Minutes()), true
+	}
+	return "", false
 }

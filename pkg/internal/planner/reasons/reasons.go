@@ -23,7 +23,7 @@ type Reason struct {
 	Consolidates bool
 	// Retires marks nodes that have to go sooner or later, whatever runs on them.
 	Retires bool
-	// Condition must still be true of a NodeClaim when its move begins, if it is set.
+	// Condition must still be true of a NodeClaim for as long as its move runs, if it is set.
 	Condition string
 	// ReportsEligible gives the reason a series in the gauge of eligible nodes.
 	ReportsEligible bool

@@ -88,11 +88,10 @@ func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration,
 		return time.Second, c.setCondition(ctx, j, func(edit conditions.Editor) { edit.False(karpv1.ConditionDrained, "Waiting", waits) })
 	}
 	if !c.dead(ctx, j) {
-		if wait, err := c.drain(ctx, j); wait > 0 || err != nil {
-			return wait, err
-		}
-		if wait, err := c.awaitVolumes(ctx, j); wait > 0 || err != nil {
-			return wait, err
+		for _, stage := range []func(context.Context, *job) (time.Duration, error){c.drain, c.awaitVolumes, c.stopRest} {
+			if wait, err := stage(ctx, j); wait > 0 || err != nil {
+				return wait, err
+			}
 		}
 	}
 	if gone, err := c.endInstance(ctx, j); !gone {
@@ -190,6 +189,18 @@ func (c *Controller) awaitVolumes(ctx context.Context, j *job) (time.Duration, e
 	return time.Second, c.setCondition(ctx, j, func(edit conditions.Editor) {
 		edit.Unknown(karpv1.ConditionVolumesDetached, "AwaitingVolumeDetachment", message)
 	})
+}
+
+// stopRest gives the pods that no drain evicts their grace period, which an instance's end would not.
+func (c *Controller) stopRest(ctx context.Context, j *job) (time.Duration, error) {
+	if j.claim == nil || !kube.Ready(j.node) {
+		return 0, nil
+	}
+	began, _ := conditions.TrueSince(j.claim.Status.Conditions, karpv1.ConditionVolumesDetached)
+	step := drain.Last(c.State.PodsOn(j.node.Name), began, c.Clock.Now(), drain.Deadline(j.claim))
+	// A pod that may not be deleted is no reason to keep the instance.
+	refused := c.deletePods(ctx, j.node, step.Delete, "Deleted, as node "+j.node.Name+" is about to end")
+	return lo.Ternary(step.Remaining > 0 && !refused, time.Second, 0), nil
 }
 
 func (c *Controller) endInstance(ctx context.Context, j *job) (gone bool, err error) {

@@ -3,10 +3,8 @@ package termination
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -21,25 +19,16 @@ import (
 // removed. Such a pod holds up no other, and an event says what keeps it.
 func (c *Controller) carryOut(ctx context.Context, j *job, step drain.Step) bool {
 	node := j.node
-	var blocked atomic.Bool
+	blocked := c.deletePods(ctx, node, step.Delete, "Deleted, as the terminationGracePeriod of node "+node.Name+" is running out")
 	stays := func(pod *corev1.Pod, cause string) {
-		blocked.Store(true)
-		c.Events.Warning(node, "FailedDraining", fmt.Sprintf("Pod %s stays: %s", kube.PodKey(pod), cause))
+		blocked = true
+		c.reportStaying(node, pod, cause)
 	}
 	for _, pod := range step.Protected {
 		stays(pod, "it has the annotation "+karpv1.DoNotDisruptAnnotationKey)
 	}
-	workqueue.ParallelizeUntil(ctx, write.Parallel, len(step.Delete), func(i int) {
-		pod, grace := step.Delete[i].Pod, step.Delete[i].GraceSeconds
-		switch err := c.Client.Delete(ctx, write.Copy(pod), client.GracePeriodSeconds(grace), client.Preconditions{UID: &pod.UID}); {
-		case err == nil:
-			c.Events.Normal(pod, "Disrupted", "Deleted, as the terminationGracePeriod of node "+node.Name+" is running out")
-		case !executor.Gone(err):
-			stays(pod, err.Error())
-		}
-	})
 	if len(step.Evict) == 0 {
-		return blocked.Load()
+		return blocked
 	}
 	// A drain must not hang on what the cache says of a PodDisruptionBudget.
 	evictions := c.Evictor.Begin(c.Clock.Now(), c.State.PDBs.List())
@@ -61,5 +50,23 @@ func (c *Controller) carryOut(ctx context.Context, j *job, step drain.Step) bool
 		})
 	}
 	evictions.Send(ctx)
-	return blocked.Load()
+	return blocked
+}
+
+// deletePods reports whether a pod could not be deleted.
+func (c *Controller) deletePods(ctx context.Context, node *corev1.Node, deletions []drain.Deletion, message string) (failed bool) {
+	return write.Each(ctx, deletions, func(next drain.Deletion) error {
+		err := c.Client.Delete(ctx, write.Copy(next.Pod), client.GracePeriodSeconds(next.GraceSeconds), client.Preconditions{UID: &next.Pod.UID})
+		if err == nil {
+			c.Events.Normal(next.Pod, "Disrupted", message)
+		} else if !executor.Gone(err) {
+			c.reportStaying(node, next.Pod, err.Error())
+			return err
+		}
+		return nil
+	}) != nil
+}
+
+func (c *Controller) reportStaying(node *corev1.Node, pod *corev1.Pod, cause string) {
+	c.Events.Warning(node, "FailedDraining", fmt.Sprintf("Pod %s stays: %s", kube.PodKey(pod), cause))
 }

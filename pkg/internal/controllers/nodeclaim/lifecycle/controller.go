@@ -3,9 +3,11 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -145,7 +147,34 @@ func (c *Controller) join(ctx context.Context, claim *karpv1.NodeClaim) (time.Du
 	if shortfall != "" && kube.Reached(claim, karpv1.ConditionInitialized) {
 		c.Events.Warning(claim, "FailedConsistencyCheck", shortfall)
 	}
-	return c.tag(ctx, claim)
+	wait, err := c.tag(ctx, claim)
+	if err != nil || kube.Reached(claim, karpv1.ConditionInitialized) {
+		return wait, err
+	}
+	return cmp.Or(wait, time.Minute), c.giveUp(ctx, claim, cause.Problem)
+}
+
+// giveUp deletes a claim whose node is not going to be initialised, so that its pods are
+// planned again. A node that runs a workload all the same is left to a move.
+func (c *Controller) giveUp(ctx context.Context, claim *karpv1.NodeClaim, obstacle string) error {
+	cause, overdue := registration.GiveUp(claim, c.Clock.Now())
+	if cause == "" {
+		return nil
+	}
+	node, err := c.LiveNode(ctx, claim)
+	if node == nil {
+		return err
+	}
+	reason, _ := registration.Obstacle(claim, node)
+	if pods, err := c.LivePods(ctx, node.Name); err != nil || reason == "" || slices.ContainsFunc(pods, kube.Workload) ||
+		node.Labels[karpv1.InitializedLabelKey] == "true" || node.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true" {
+		return err
+	}
+	if overdue {
+		_, err := c.RecordFailure(ctx, claim, "was not initialized: "+obstacle)
+		controllers.LogError(ctx, err, "backing off")
+	}
+	return c.Discard(ctx, claim, "not_initialized", "NotInitialized", fmt.Sprintf("The node is given up, as %s and %s", obstacle, cause))
 }
 
 // announce reports the stages that a claim has just reached.
