@@ -53,6 +53,7 @@ var _ = Describe("Starting a successor first", func() {
 
 		s.drift(ctx)
 		Eventually(ctx, s.surging).Should(HaveLen(5))
+		Expect(s.observe(ctx)).To(HaveField("Machines", HaveEach(HaveField("Node.Labels", Not(HaveKey(corev1.LabelNodeExcludeBalancers))))))
 		controller.Kill()
 		clearLease(ctx)
 		startController(ctx)

@@ -3,6 +3,7 @@ package executor
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/samber/lo"
@@ -10,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -20,23 +22,12 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 )
 
-// Urgency says how much of the availability rule a set of evictions can afford.
-type Urgency int
-
-const (
-	// Voluntary obeys all of it.
-	Voluntary Urgency = iota
-	// Overdue no longer waits for a successor that has failed.
-	Overdue
-	// Immediate waits for nothing.
-	Immediate
-)
-
 // Evictions is the one path by which pods are evicted, by a move, by rebalancing or by a
 // drain. An Evictor begins it.
 type Evictions struct {
 	Workloads *budget.Workloads
-	Urgency   Urgency
+	// Immediate waits for no successor.
+	Immediate bool
 	// AskAnyway sends the requests that the cache says a PodDisruptionBudget would refuse.
 	AskAnyway bool
 	// GraceSeconds, unless it is nil, overrides the pods' own grace periods.
@@ -44,6 +35,9 @@ type Evictions struct {
 
 	evictor *Evictor
 	queued  []eviction
+	// surged holds the pods whose surge the cache may not show yet, and handsOver the answers of HandsOver.
+	surged    map[types.UID]bool
+	handsOver map[string]bool
 }
 
 type eviction struct {
@@ -54,8 +48,31 @@ type eviction struct {
 }
 
 func (e *Evictions) stepIn(workloads *budget.Workloads, pod *corev1.Pod) budget.Step {
+	if e.Immediate {
+		return budget.Evict
+	}
 	step := workloads.Judge(pod).Step
-	return lo.Ternary(e.Urgency == Immediate || e.Urgency == Overdue && step == budget.Stay, budget.Evict, step)
+	return lo.Ternary(step == budget.Evict && leavesBalancers(e.evictor.State.Nodes.Get(pod.Spec.NodeName)) && e.HandsOver(pod.Spec.NodeName), budget.Wait, step)
+}
+
+// leavesBalancers reports whether the next eviction from a node takes it off load balancers.
+func leavesBalancers(node *corev1.Node) bool {
+	return tainted(node) && !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
+}
+
+// HandsOver reports whether a pod on a node has to serve until its successor is ready. So long
+// the node stays on load balancers, which may reach that pod through no other node.
+func (e *Evictions) HandsOver(node string) bool {
+	if _, known := e.handsOver[node]; !known {
+		e.handsOver[node] = slices.ContainsFunc(e.evictor.State.PodsOn(node), func(pod *corev1.Pod) bool {
+			if kube.Alive(pod) && kube.Surging(pod) {
+				verdict, _ := e.Workloads.JudgeSurge(pod)
+				return verdict.Step != budget.Evict
+			}
+			return e.surged[pod.UID] || !e.Immediate && drain.Movable(pod) && !budget.Protected(pod, e.Workloads.Now) && e.Workloads.Judge(pod).Step == budget.Surge
+		})
+	}
+	return e.handsOver[node]
 }
 
 // Allows reports whether a pod's workload and PodDisruptionBudget let it begin to leave now.
@@ -75,6 +92,7 @@ func (e *Evictions) Add(pod *corev1.Pod, done func(surged bool, err error)) (add
 	if e.Workloads.Spend(pod, step); step == budget.Evict {
 		e.Workloads.PDBs.Spend(pod)
 	}
+	e.surged[pod.UID] = step == budget.Surge
 	e.queued = append(e.queued, eviction{pod: pod, done: done})
 	return true
 }
@@ -124,10 +142,7 @@ func (e *Evictions) Send(ctx context.Context) (evicted []*corev1.Pod) {
 
 func (e *Evictions) send(ctx context.Context, next eviction, exclude func() error) (surged bool, _ error) {
 	if next.step == budget.Surge {
-		// A webhook that forbids the patch must not keep a drain going for ever.
-		if err := e.surge(ctx, next); e.Urgency != Overdue || !refused(err) || Gone(err) {
-			return true, err
-		}
+		return true, e.surge(ctx, next)
 	}
 	if err := exclude(); err != nil {
 		return false, err
@@ -138,7 +153,7 @@ func (e *Evictions) send(ctx context.Context, next eviction, exclude func() erro
 // excludeFromBalancers takes a node that is on its way out off load balancers.
 func (e *Evictions) excludeFromBalancers(ctx context.Context, name string) error {
 	node := e.evictor.State.Nodes.Get(name)
-	if !tainted(node) || metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+	if !leavesBalancers(node) {
 		return nil
 	}
 	_, err := write.Retrying(write.Patch[*corev1.Node], write.Reader[corev1.Node](e.evictor.Live))(ctx, e.evictor.Client, node, func(node *corev1.Node) {

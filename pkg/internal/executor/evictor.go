@@ -29,6 +29,8 @@ const (
 	doubtLag = 30 * time.Second
 	// recordTimeout bounds the writes during which no other eviction can begin.
 	recordTimeout = 5 * time.Second
+	// mostAwaited keeps the record within the size of an annotation.
+	mostAwaited = 1000
 )
 
 // Evictor holds all evictions of a process to one availability rule. It is safe for concurrent use.
@@ -45,8 +47,9 @@ type Evictor struct {
 }
 
 type spentPod struct {
-	key   string
-	until time.Time
+	key    string
+	until  time.Time
+	surged bool
 }
 
 // NewEvictor returns an evictor that has evicted nothing. noSurge keeps it from starting successors first.
@@ -59,7 +62,10 @@ func (e *Evictor) Begin(now time.Time, pdbs []*policyv1.PodDisruptionBudget) *Ev
 	judge := budget.NewPDBs(pdbs)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return &Evictions{Workloads: e.workloads(now, e.State.Pools.List(), judge), evictor: e}
+	return &Evictions{
+		Workloads: e.workloads(now, e.State.Pools.List(), judge), evictor: e, handsOver: map[string]bool{},
+		surged: lo.MapValues(e.spent, func(spent spentPod, _ types.UID) bool { return spent.surged }),
+	}
 }
 
 // workloads needs the lock to be held.
@@ -86,7 +92,7 @@ func (e *Evictor) admit(ctx context.Context, evictions *Evictions) (admitted []e
 	spend := func(pools []*karpv1.NodePool) *budget.Workloads {
 		workloads := e.workloads(now, pools, evictions.Workloads.PDBs)
 		admitted = lo.FilterMap(evictions.queued, func(next eviction, _ int) (eviction, bool) {
-			if next.step = evictions.stepIn(workloads, next.pod); next.step > budget.Surge {
+			if next.step = evictions.stepIn(workloads, next.pod); next.step > budget.Surge || !evictions.Immediate && len(workloads.Awaited) >= mostAwaited {
 				return next, false
 			}
 			next.baseline = workloads.Spend(next.pod, next.step)
@@ -94,13 +100,15 @@ func (e *Evictor) admit(ctx context.Context, evictions *Evictions) (admitted []e
 		})
 		return workloads
 	}
-	if evictions.Urgency == Immediate {
-		spend(nil)
-	} else if err := e.record(ctx, spend); err != nil {
-		return nil, err
+	// Most evictions under a PodDisruptionBudget, and most repeats, have nothing to record.
+	cached := e.State.Pools.List()
+	if before := e.workloads(now, cached, nil).Awaited; !sameBaselines(before, spend(cached).Awaited) && !evictions.Immediate {
+		if err := e.record(ctx, spend); err != nil {
+			return nil, err
+		}
 	}
 	for _, next := range admitted {
-		e.spent[next.pod.UID] = spentPod{kube.PodKey(next.pod), now.Add(cacheLag)}
+		e.spent[next.pod.UID] = spentPod{kube.PodKey(next.pod), now.Add(cacheLag), next.step == budget.Surge}
 	}
 	return admitted, nil
 }
@@ -109,7 +117,7 @@ func (e *Evictor) admit(ctx context.Context, evictions *Evictions) (admitted []e
 func (e *Evictor) failed(next eviction, surely bool, now time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.spent[next.pod.UID] = (spentPod{kube.PodKey(next.pod), now.Add(doubtLag)}); surely {
+	if e.spent[next.pod.UID] = (spentPod{kube.PodKey(next.pod), now.Add(doubtLag), next.step == budget.Surge}); surely {
 		delete(e.spent, next.pod.UID)
 	}
 }
@@ -139,7 +147,7 @@ func (e *Evictor) record(ctx context.Context, judge func([]*karpv1.NodePool) *bu
 	open := judge(pools).Open()
 	for i, pool := range pools {
 		own := lo.Ternary(i == 0, open, nil)
-		if maps.EqualFunc(own, annotations.AwaitedOn(pools[i:i+1]), func(a, b annotations.Baseline) bool { return a.Ready == b.Ready && a.At.Equal(b.At) }) {
+		if sameBaselines(own, annotations.AwaitedOn(pools[i:i+1])) {
 			continue
 		}
 		if _, err := write.PatchAnyVersion(ctx, e.Client, pool, func(pool *karpv1.NodePool) { annotations.SetAwaited(pool, own) }); err != nil {
@@ -148,4 +156,8 @@ func (e *Evictor) record(ctx context.Context, judge func([]*karpv1.NodePool) *bu
 	}
 	e.awaited = open
 	return nil
+}
+
+func sameBaselines(a, b annotations.Awaited) bool {
+	return maps.EqualFunc(a, b, func(a, b annotations.Baseline) bool { return a.Ready == b.Ready && a.At.Equal(b.At) })
 }

@@ -63,6 +63,8 @@ type progress struct {
 	failure string
 	// advanced is when the move was last seen waiting for its replacements, or evicted a pod.
 	advanced time.Time
+	// evicted is when it last evicted a pod, or was first seen.
+	evicted time.Time
 	// owners are the controllers of the pods that it has evicted.
 	owners map[types.UID]bool
 	// refusal is the API server's last answer to an eviction that it refused.
@@ -75,7 +77,7 @@ type progress struct {
 
 func (e *mover) progressOf(id string) *progress {
 	if e.progress[id] == nil {
-		e.progress[id] = &progress{advanced: e.Clock.Now(), owners: map[types.UID]bool{}}
+		e.progress[id] = &progress{advanced: e.Clock.Now(), evicted: e.Clock.Now(), owners: map[types.UID]bool{}}
 	}
 	return e.progress[id]
 }

@@ -29,6 +29,8 @@ const (
 	StallTimeout = 5 * time.Minute
 	// graceStall replaces StallTimeout where terminationGracePeriod lets the move go on.
 	graceStall = 20 * time.Second
+	// recoveryTimeout bounds the wait for a PodDisruptionBudget whose pods keep coming and going.
+	recoveryTimeout = 3 * time.Hour
 
 	// recheckInterval paces the checks of a move that can evict nothing.
 	recheckInterval = 5 * time.Second
@@ -164,7 +166,7 @@ func (p *pass) due(f *activeMove) bool {
 func (p *pass) awaitsSuccessor(f *activeMove, pods []*corev1.Pod) bool {
 	for _, pod := range pods {
 		verdict, pdbs := p.wave.Workloads.Judge(pod), p.wave.Workloads.PDBs
-		if verdict.Step == budget.Evict && !pdbs.Allows(pod) && p.wave.Workloads.Recovering(pod) {
+		if verdict.Step == budget.Evict && !pdbs.Allows(pod) && p.wave.Workloads.Recovering(pod) && p.cluster.Now.Sub(f.evicted) < recoveryTimeout {
 			verdict = budget.Verdict{Step: budget.Wait, Hold: budget.Holdf(plan.HoldPDB, "PodDisruptionBudget %s waits for a pod to get ready", pdbs.Name(pod))}
 		}
 		if verdict.Step == budget.Wait {

@@ -104,7 +104,7 @@ func (e *mover) noteEviction(f *activeMove, pod *corev1.Pod, surged bool, err er
 		f.refuse(fmt.Errorf("pod %s: %w", kube.PodKey(pod), err), e.Clock.Now())
 		return
 	}
-	f.advanced, f.refusal = e.Clock.Now(), ""
+	f.advanced, f.evicted, f.refusal = e.Clock.Now(), e.Clock.Now(), ""
 	if owner := kube.Owner(pod); owner != "" {
 		f.owners[owner] = true
 	}

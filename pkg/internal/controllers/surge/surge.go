@@ -43,13 +43,14 @@ func (c *Controller) pass(ctx context.Context) error {
 		return errs[0]
 	}
 	evictions := c.Evictor.Begin(c.Clock.Now(), c.State.PDBs.List())
-	evictions.Urgency, evictions.AskAnyway = executor.Immediate, true
+	evictions.Immediate, evictions.AskAnyway = true, true
 	for _, pod := range pods {
 		switch verdict, overdue := evictions.Workloads.JudgeSurge(pod); {
 		case pod.DeletionTimestamp != nil:
 		case verdict.Step == budget.Stay:
 			errs = append(errs, c.undo(ctx, pod, verdict.Hold.Problem))
-		case verdict.Step == budget.Evict:
+		// The first eviction takes a node off load balancers, for its other pods too.
+		case verdict.Step == budget.Evict && !evictions.HandsOver(pod.Spec.NodeName):
 			evictions.Add(pod, func(_ bool, err error) {
 				if err == nil {
 					c.Events.Normal(pod, "Evicted", "Evicted, as its successor is ready")

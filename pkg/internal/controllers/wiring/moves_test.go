@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -239,6 +240,8 @@ var _ = Describe("a move", func() {
 		Eventually(current(node)).Should(closed)
 		Eventually(messages(node, "DisruptionBlocked")).Should(ContainElement(ContainSubstring("default/job runs to completion")))
 		Expect(get(claim)).To(beUnmarked())
+		edit(pool, func() { pool.Spec.Limits = corev1.ResourceList{karpv1.ResourceNodes: resource.MustParse("1")} })
+		Eventually(func() *corev1.Node { pass(0, node); return get(node) }).ShouldNot(closed, "a pool at its limit has no other node for new pods")
 		editStatus(job, func() { job.Status.Phase = corev1.PodSucceeded })
 		Eventually(ticking(claim)).Should(Or(BeNil(), beTerminating()))
 	})

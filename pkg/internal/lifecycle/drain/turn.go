@@ -23,8 +23,6 @@ const (
 	launchWait = 10 * time.Minute
 	// turnLength is how long a drain holds up others, as a protected pod can keep it going for ever.
 	turnLength = 10 * time.Minute
-	// patience is how long a drain waits for a successor that has failed.
-	patience = time.Hour
 )
 
 // Queue is what decides when a deleted node's drain begins. A claim's condition Drained is
@@ -44,12 +42,6 @@ func Hurried(node *corev1.Node, claim *karpv1.NodeClaim) bool {
 	return claim == nil || annotations.Interrupted(claim) || !kube.Ready(node)
 }
 
-// Overdue reports whether a claim's drain has gone on for as long as it waits for successors.
-func Overdue(claim *karpv1.NodeClaim, now time.Time) bool {
-	status, since := stageOf(claim)
-	return status == metav1.ConditionUnknown && now.Sub(since) >= patience
-}
-
 func stageOf(claim *karpv1.NodeClaim) (metav1.ConditionStatus, time.Time) {
 	drained := lo.FromPtr(meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionDrained))
 	return drained.Status, drained.LastTransitionTime.Time
@@ -62,7 +54,12 @@ func (q Queue) Waits() string {
 		return ""
 	}
 	pods, deleted := lo.Filter(q.Pods, func(pod *corev1.Pod, _ int) bool { return Movable(pod) }), q.deletionOf(q.Claim)
-	if status, _ := stageOf(q.Claim); len(pods) == 0 || status == metav1.ConditionUnknown || len(Next(pods, q.Now, Deadline(q.Claim)).Delete) > 0 {
+	// Half of the time until the deadline is left for evictions.
+	halfway := Deadline(q.Claim)
+	if !halfway.IsZero() {
+		halfway = deleted.Add(halfway.Sub(deleted) / 2)
+	}
+	if status, _ := stageOf(q.Claim); len(pods) == 0 || status == metav1.ConditionUnknown || len(Next(pods, q.Now, halfway).Delete) > 0 {
 		return ""
 	}
 	if q.Now.Sub(deleted) < planWait {

@@ -32,6 +32,9 @@ type replicas struct {
 	pods          []*corev1.Pod
 	ready, wanted int
 	baseline      annotations.Baseline
+	// changed and waiting remember what progress and await have found.
+	changed *time.Time
+	waiting *Verdict
 }
 
 // replicasOf returns nil for a pod whose eviction takes nothing from a workload's service.
@@ -90,8 +93,16 @@ func (r *replicas) owed() int { return max(0, min(r.baseline.Ready, r.wanted)-r.
 // progress returns the last time at which a pod was evicted, was stopping within its grace
 // period, or was created and has yet to get ready.
 func (r *replicas) progress(now time.Time) time.Time {
-	last := r.baseline.At
+	if r.changed == nil {
+		r.changed = new(r.lastChange(now))
+	}
+	return lo.Latest(r.baseline.At, *r.changed)
+}
+
+func (r *replicas) lastChange(now time.Time) (last time.Time) {
+	var grace time.Duration
 	for _, pod := range r.pods {
+		grace = max(grace, time.Duration(lo.FromPtr(pod.Spec.TerminationGracePeriodSeconds))*time.Second)
 		if pod.DeletionTimestamp != nil {
 			last = lo.Latest(last, lo.Earliest(now, pod.DeletionTimestamp.Time))
 		} else if !podReady(pod) {
@@ -99,11 +110,22 @@ func (r *replicas) progress(now time.Time) time.Time {
 			last = lo.Latest(last, lo.CoalesceOrEmpty(pod.CreationTimestamp.Time, now))
 		}
 	}
+	// Successors that are replaced again and again before they are ready make no progress.
+	if !r.baseline.At.IsZero() {
+		last = lo.Earliest(last, r.baseline.At.Add(grace+ReadyTimeout))
+	}
 	return last
 }
 
 // await returns Wait or Stay for a workload that is owed replicas.
 func (r *replicas) await(now time.Time) Verdict {
+	if r.waiting == nil {
+		r.waiting = new(r.judgeSuccessors(now))
+	}
+	return *r.waiting
+}
+
+func (r *replicas) judgeSuccessors(now time.Time) Verdict {
 	limit, subject := ReadyTimeout, "An evicted pod's successor"
 	starting := lo.Filter(r.pods, func(pod *corev1.Pod, _ int) bool { return !kube.Outgoing(pod) && !podReady(pod) })
 	if len(starting) > 0 {

@@ -109,7 +109,7 @@ func (w *Workloads) judge(pod *corev1.Pod, budgets cover) Verdict {
 func (w *Workloads) Spend(pod *corev1.Pod, step Step) (baseline annotations.Baseline) {
 	if r := w.replicasOf(pod); r != nil {
 		if r.owed() == 0 {
-			r.baseline = annotations.Baseline{Ready: r.ready, At: w.Now}
+			r.baseline, r.changed, r.waiting = annotations.Baseline{Ready: r.ready, At: w.Now}, nil, nil
 		}
 		if r.ready--; step == Evict && len(w.PDBs.covering(pod)) == 0 {
 			w.Awaited[r.String()] = r.baseline

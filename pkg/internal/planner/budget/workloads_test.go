@@ -138,10 +138,22 @@ var _ = Describe("the availability rule", func() {
 		s := newService(3)
 		stopping := s.pods[2]
 		s.judge().Spend(stopping, budget.Evict)
+		stopping.Spec.TerminationGracePeriodSeconds = new(int64(3600))
 		stopping.DeletionTimestamp = new(metav1.NewTime(s.now.Add(time.Hour)))
 		s.now = s.now.Add(89 * time.Minute)
 		Expect(s.step(s.pods[0])).To(Equal(budget.Wait))
 		s.now = s.now.Add(time.Minute)
+		Expect(s.step(s.pods[0])).To(Equal(budget.Stay))
+	})
+
+	It("stops at a successor that is replaced again and again", func() {
+		s := newService(3)
+		successor := s.move(s.pods[0])[0]
+		for range 12 {
+			Expect(s.step(s.pods[0])).To(Equal(budget.Wait))
+			s.now, s.pods = s.now.Add(5*time.Minute), lo.Without(s.pods, successor)
+			successor = s.create()
+		}
 		Expect(s.step(s.pods[0])).To(Equal(budget.Stay))
 	})
 

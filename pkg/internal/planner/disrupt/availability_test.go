@@ -84,6 +84,11 @@ var _ = Describe("what a move does to workloads", func() {
 		Entry("a StatefulSet's", OwnedBy("StatefulSet", "web")), Entry("under Recreate", OfDeployment("web"), recreated()),
 		Entry("of a Deployment that is not known", OfDeployment("web")))
 
+	It("keeps for a saving the node of a pod that no eviction can move", func() {
+		pod := running("web", "small", OfDeployment("web"), Tolerating(karpv1.DisruptedTaintKey))
+		Expect(saving(pod, Deployment("web", 1))).To(keeps("small", plan.HoldUnknown, "tolerates the taint"))
+	})
+
 	It("begins no saving while a successor starts, and no move at all once it has failed", func() {
 		await := func(age time.Duration) []any {
 			annotations.SetAwaited(pool, annotations.Awaited{"Deployment default/web": {Ready: 2, At: Now.Add(-age)}})

@@ -128,8 +128,13 @@ func (p *planner) unmovable(pods []*model.Pod) *budget.Hold {
 			return budget.Holdf(plan.HoldUnknown, "Pod %s has no controller, so it would not come back", pod.Name).Fixf("delete it or give it one")
 		}
 		// Such a pod is not evicted, as it could come straight back. It ends with its node.
-		if pod.Class.Filter.Tolerations.Untolerated(tainted) == nil && p.ledger.Covers(pod) {
+		switch {
+		case pod.Class.Filter.Tolerations.Untolerated(tainted) != nil:
+		case p.ledger.Covers(pod):
 			return budget.Holdf(plan.HoldPDB, "Pod %s tolerates the taint %s, so a drain could not honour its PodDisruptionBudget", pod.Name, karpv1.DisruptedTaintKey).
+				Fixf("narrow its tolerations")
+		case pod.Object.Annotations[kube.SafeToEvictAnnotation] != "true":
+			return budget.Holdf(plan.HoldUnknown, "Pod %s tolerates the taint %s, so it would stop before its successor is ready", pod.Name, karpv1.DisruptedTaintKey).
 				Fixf("narrow its tolerations")
 		}
 		if hold := p.ledger.LastPod(pod); hold != nil {

@@ -67,17 +67,20 @@ type job struct {
 }
 
 func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration, err error) {
+	pool := c.State.ClaimsOfPool(kube.PoolName(j.node))
 	waits := drain.Queue{
 		Now: c.Clock.Now(), Node: j.node, Claim: j.claim, Pods: c.State.PodsOn(j.node.Name),
-		Pool: c.State.ClaimsOfPool(kube.PoolName(j.node)), Destinations: c.State.ClaimsWithPlaceFor,
+		Pool: pool, Destinations: c.State.ClaimsWithPlaceFor,
 	}.Waits()
-	if !kube.HasTaint(j.node.Spec.Taints, drain.Taint) || waits == "" && j.node.Labels[corev1.LabelNodeExcludeBalancers] != excludedValue {
+	exclude := waits == "" && j.node.Labels[corev1.LabelNodeExcludeBalancers] != excludedValue &&
+		(drain.Hurried(j.node, j.claim) || !c.Evictor.Begin(c.Clock.Now(), c.State.PDBs.List()).HandsOver(j.node.Name))
+	if !kube.HasTaint(j.node.Spec.Taints, drain.Taint) || exclude {
 		// Only this answer stops a drain, which must not depend on the cloud being up.
 		if _, err := c.Cloud.Get(ctx, j.node.Spec.ProviderID); c.ReportNotOwned(j.node, err) {
 			return 0, err
 		}
 	}
-	if j.node, err = write.Patch(ctx, c.Client, j.node, func(node *corev1.Node) { c.close(node, waits == "") }); err != nil {
+	if j.node, err = write.Patch(ctx, c.Client, j.node, func(node *corev1.Node) { c.close(node, exclude) }); err != nil {
 		return 0, err
 	}
 	if j.claim != nil && j.claim.DeletionTimestamp == nil {
@@ -85,7 +88,8 @@ func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration,
 		return time.Second, c.DeleteClaim(ctx, j.claim)
 	}
 	if waits != "" {
-		return time.Second, c.setCondition(ctx, j, func(edit conditions.Editor) { edit.False(karpv1.ConditionDrained, "Waiting", waits) })
+		// Each look goes through the whole pool, so the nodes of a large one look less often.
+		return time.Second * time.Duration(1+len(pool)/100), c.setCondition(ctx, j, func(edit conditions.Editor) { edit.False(karpv1.ConditionDrained, "Waiting", waits) })
 	}
 	if !c.dead(ctx, j) {
 		for _, stage := range []func(context.Context, *job) (time.Duration, error){c.drain, c.awaitVolumes, c.stopRest} {
@@ -103,18 +107,17 @@ func (c *Controller) terminate(ctx context.Context, j *job) (wait time.Duration,
 		return 0, err
 	}
 	log.FromContext(ctx).Info("terminated Node")
-	pool := kube.PoolName(j.node)
-	metrics.NodesTerminated.WithLabelValues(pool, j.node.Labels[corev1.LabelTopologyZone]).Inc()
-	metrics.NodeTerminationSeconds.WithLabelValues(pool).Observe(metrics.Seconds(j.node.DeletionTimestamp.Time, c.Clock.Now()))
+	metrics.NodesTerminated.WithLabelValues(kube.PoolName(j.node), j.node.Labels[corev1.LabelTopologyZone]).Inc()
+	metrics.NodeTerminationSeconds.WithLabelValues(kube.PoolName(j.node)).Observe(metrics.Seconds(j.node.DeletionTimestamp.Time, c.Clock.Now()))
 	return 0, nil
 }
 
 // excludedValue is Karpenter's. On a node, it also shows that its instance has been found to be the cluster's.
 const excludedValue = "karpenter"
 
-// close keeps new pods off a node, and load balancers too once its drain may run.
-func (c *Controller) close(node *corev1.Node, draining bool) {
-	if draining {
+// close keeps new pods off a node, and with exclude, load balancers too.
+func (c *Controller) close(node *corev1.Node, exclude bool) {
+	if exclude {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, excludedValue)
 	}
 	drain.AddTaint(node, c.Clock.Now())

@@ -32,13 +32,9 @@ func (c *Controller) carryOut(ctx context.Context, j *job, step drain.Step) bool
 	}
 	// A drain must not hang on what the cache says of a PodDisruptionBudget.
 	evictions := c.Evictor.Begin(c.Clock.Now(), c.State.PDBs.List())
-	if evictions.AskAnyway = true; drain.Hurried(node, j.claim) {
-		evictions.Urgency = executor.Immediate
-	} else if drain.Overdue(j.claim, c.Clock.Now()) {
-		evictions.Urgency = executor.Overdue
-	}
+	evictions.AskAnyway, evictions.Immediate = true, drain.Hurried(node, j.claim)
 	for _, pod := range step.Evict {
-		if verdict := evictions.Workloads.Judge(pod); verdict.Step == budget.Stay && evictions.Urgency == executor.Voluntary {
+		if verdict := evictions.Workloads.Judge(pod); verdict.Step == budget.Stay && !evictions.Immediate {
 			stays(pod, verdict.Hold.String())
 		}
 		evictions.Add(pod, func(surged bool, err error) {

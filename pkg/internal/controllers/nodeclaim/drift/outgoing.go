@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/samber/lo"
 
@@ -48,7 +50,8 @@ func (o *Outgoing) Reconcile(ctx context.Context, node *corev1.Node) (time.Durat
 	claim := o.State.ClaimOf(node)
 	due, wait := outgoing(claim, o.Clock.Now())
 	// It stays closed once the pods have finished, until its move begins.
-	closed := due && o.replaceable(claim) && (kube.HasTaint(node.Spec.Taints, closedTaint) || slices.ContainsFunc(o.State.PodsOn(node.Name), kube.HasWorkToLose))
+	closed := due && node.Annotations[karpv1.DoNotDisruptAnnotationKey] != "true" && o.replaceable(claim) &&
+		(kube.HasTaint(node.Spec.Taints, closedTaint) || slices.ContainsFunc(o.State.PodsOn(node.Name), kube.HasWorkToLose))
 	if due {
 		wait = budgetInterval
 	}
@@ -68,8 +71,20 @@ const budgetInterval = time.Minute
 // replaceable reports whether the settings and budgets would let a claim that is due go now.
 func (o *Outgoing) replaceable(claim *karpv1.NodeClaim) bool {
 	pool, drifted := o.State.Pools.Get(kube.PoolName(claim)), kube.Reached(claim, karpv1.ConditionDrifted)
-	return pool != nil && !o.Paused && (!drifted || !o.KeepAdopted || !drifthash.Adopted(claim)) &&
+	return pool != nil && grows(pool, claim) && !o.Paused && (!drifted || !o.KeepAdopted || !drifthash.Adopted(claim)) &&
 		budget.Allowed(pool.Spec.Disruption.Budgets, 1, lo.Ternary(drifted, plan.ReasonDrifted, plan.ReasonExpired), o.Clock.Now()) > 0
+}
+
+// grows reports whether a pool could launch another node like a claim's, for the pods that it turns away.
+func grows(pool *karpv1.NodePool, claim *karpv1.NodeClaim) bool {
+	another := lo.Assign(claim.Status.Capacity, corev1.ResourceList{karpv1.ResourceNodes: resource.MustParse("1")})
+	for name, limit := range pool.Spec.Limits {
+		total := pool.Status.Resources[name].DeepCopy()
+		if total.Add(another[name]); total.Cmp(limit) > 0 {
+			return false
+		}
+	}
+	return pool.Spec.Replicas == nil && meta.IsStatusConditionTrue(pool.Status.Conditions, karpv1.ConditionNodeClassReady)
 }
 
 // outgoing reports whether a claim, which may be nil, is due to go. If it is not,
