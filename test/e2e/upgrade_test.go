@@ -92,7 +92,11 @@ var _ = It("An upgrade finishes the moves and the reservation that the release b
 		s.deploy(ctx, "worker", 1, requesting(corev1.ResourceCPU, "2500m"))
 		s.settle(ctx, 1)
 		s.deploy(ctx, "web", 1)
-		s.deploy(ctx, "database", 1)
+		// Its budget is to hold the move, which it could not if a successor were to start first.
+		database := s.deploy(ctx, "database", 1, func(t *corev1.PodTemplateSpec) {
+			t.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
+		})
+		patch(ctx, database, `{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`)
 		Expect(s.settle(ctx, 3).Machines).To(ConsistOf(HaveField("InstanceType", "m5.xlarge")))
 	}
 	steadyBefore := steady.settle(ctx, 2)

@@ -122,7 +122,8 @@ func (w *Watcher) follow(ctx, lifetime context.Context, s source) error {
 	// A server fills its cache of a custom kind on first use. A list from before that
 	// would be too old to watch from, so wait until a watch is accepted.
 	if err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		trial, err := s.api.Watch(ctx, s.list, s.filter)
+		// Without a version, it would wait seconds for a cache that has nothing to catch up on.
+		trial, err := s.api.Watch(ctx, s.list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}, s.filter)
 		if apierrors.IsTooManyRequests(err) {
 			return false, nil
 		} else if err == nil {
