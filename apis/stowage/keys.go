@@ -85,6 +85,6 @@ const (
 	SurgeFailedAnnotation = Domain + "/surge-failed"
 )
 
-// InterruptedAnnotation is "true" on a NodeClaim whose instance the cloud is taking away.
-// Its drain waits for no successor.
-const InterruptedAnnotation = Domain + "/interrupted"
+// DrainAtOnceAnnotation is "true" on a NodeClaim whose drain is to wait for no turn, new node
+// or successor, as when the cloud is taking its instance away. Users may set it.
+const DrainAtOnceAnnotation = Domain + "/drain-at-once"

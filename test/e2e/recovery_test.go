@@ -7,6 +7,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stowage-sh/stowage/test/sandbox"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
@@ -22,9 +24,9 @@ var _ = Describe("Nothing is launched twice", func() {
 		Expect(zonesOf(outcome)).To(ConsistOf(fakeaws.Zones()))
 		// Kubernetes may delete a pod that binds just as a NoExecute taint goes, and no
 		// node was launched for its successor. See the limits in designs/reservations.md.
-		taintEvents, err := s.messages(ctx, "TaintManagerEviction")
-		Expect(err).NotTo(HaveOccurred())
-		deleted := lo.CountBy(taintEvents, func(message string) bool { return strings.HasPrefix(message, "Marking for deletion") })
+		var events corev1.EventList
+		Expect(box.Client.List(ctx, &events, client.InNamespace(s.name), client.MatchingFields{"reason": "TaintManagerEviction"})).To(Succeed())
+		deleted := lo.CountBy(events.Items, func(event corev1.Event) bool { return strings.HasPrefix(event.Message, "Marking for deletion") })
 		Expect(lo.CountBy(outcome.Pods, func(pod sandbox.Pod) bool { return pod.AsPlanned })).To(BeNumerically(">=", 3-deleted))
 	}
 

@@ -43,6 +43,8 @@ var _ = Describe("Termination", func() {
 	It("holds a drain for as long as a PodDisruptionBudget forbids it", func(ctx context.Context) {
 		s := newScene(ctx, "budget")
 		deployment := s.deploy(ctx, "db", 1)
+		// Otherwise a successor would start first, which satisfies the budget.
+		patch(ctx, deployment, `{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}`)
 		budget := &policyv1.PodDisruptionBudget{
 			ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "db"},
 			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: deployment.Spec.Selector, MinAvailable: new(intstr.FromInt32(1))},
@@ -56,6 +58,7 @@ var _ = Describe("Termination", func() {
 			g.Expect(box.Client.Get(ctx, client.ObjectKeyFromObject(node), node)).To(Succeed())
 			g.Expect(node.Spec.Taints).To(ContainElement(HaveField("Key", karpv1.DisruptedTaintKey)))
 		}).Should(Succeed())
+		Eventually(ctx, nodeMessages).WithArguments(node.Name).Should(ContainElement(ContainSubstring("stays")))
 		// This outlasts the five seconds that an unhindered drain takes.
 		Consistently(ctx, func(g Gomega) {
 			g.Expect(box.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod)).To(Succeed())

@@ -1,6 +1,7 @@
 package annotations
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
@@ -19,6 +20,15 @@ import (
 type Baseline struct {
 	Ready int       `json:"ready"`
 	At    time.Time `json:"at"`
+	// Evicted counts the pods that have been evicted since. Their successors are among the
+	// pods that were created after Newest, which is by the API server's clock.
+	Evicted int       `json:"evicted"`
+	Newest  time.Time `json:"newest"`
+}
+
+// Compare orders baselines by when they were written.
+func (b Baseline) Compare(other Baseline) int {
+	return cmp.Or(b.At.Compare(other.At), b.Evicted-other.Evicted)
 }
 
 // Awaited holds the baselines that workloads have yet to get back to, by kube.WorkloadRef's text.
@@ -27,7 +37,7 @@ type Awaited map[string]Baseline
 // Merge adds the baselines of other that are newer.
 func (a Awaited) Merge(other Awaited) {
 	for workload, baseline := range other {
-		if baseline.At.After(a[workload].At) {
+		if baseline.Compare(a[workload]) > 0 {
 			a[workload] = baseline
 		}
 	}
@@ -102,12 +112,12 @@ func SurgeFailureOf(pod *corev1.Pod) (failure SurgeFailure) {
 	return failure
 }
 
-// SetInterrupted records that the cloud is taking a claim's instance away.
-func SetInterrupted(claim *karpv1.NodeClaim) {
-	set(&claim.ObjectMeta, stowage.InterruptedAnnotation, "true")
+// SetDrainAtOnce records that a claim's drain is to wait for nothing but its pods.
+func SetDrainAtOnce(claim *karpv1.NodeClaim) {
+	set(&claim.ObjectMeta, stowage.DrainAtOnceAnnotation, "true")
 }
 
-// Interrupted returns what SetInterrupted recorded.
-func Interrupted(claim *karpv1.NodeClaim) bool {
-	return claim.Annotations[stowage.InterruptedAnnotation] != ""
+// DrainAtOnce returns what SetDrainAtOnce recorded.
+func DrainAtOnce(claim *karpv1.NodeClaim) bool {
+	return claim.Annotations[stowage.DrainAtOnceAnnotation] == "true"
 }

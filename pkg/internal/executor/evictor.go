@@ -159,5 +159,5 @@ func (e *Evictor) record(ctx context.Context, judge func([]*karpv1.NodePool) *bu
 }
 
 func sameBaselines(a, b annotations.Awaited) bool {
-	return maps.EqualFunc(a, b, func(a, b annotations.Baseline) bool { return a.Ready == b.Ready && a.At.Equal(b.At) })
+	return maps.EqualFunc(a, b, func(a, b annotations.Baseline) bool { return a.Compare(b) == 0 })
 }

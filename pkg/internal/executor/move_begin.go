@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/reasons"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
@@ -145,6 +147,18 @@ func (e *mover) stillFree(f *activeMove, planned, claim *karpv1.NodeClaim) bool 
 // force deletes the sources whether or not their replacements can be created.
 func (e *mover) force(ctx context.Context, s *start) error {
 	s.announce(ctx)
+	// Whoever scales a pool below what its pods need means them to stop.
+	stranding := lo.Filter(s.sources, func(claim *karpv1.NodeClaim, _ int) bool {
+		return !reasons.Of(s.Reason).Retires && slices.ContainsFunc(e.State.PodsOn(claim.Status.NodeName), func(pod *corev1.Pod) bool {
+			return drain.Movable(pod) && !lo.HasKey(s.destinations, kube.PodKey(pod))
+		})
+	})
+	if err := write.Each(ctx, stranding, func(claim *karpv1.NodeClaim) error {
+		_, err := e.updateClaim(ctx, write.Patch, claim, annotations.SetDrainAtOnce)
+		return err
+	}); err != nil {
+		return err
+	}
 	// A delete that keeps failing would otherwise launch replacements in every round.
 	if err := e.terminate(ctx, &s.activeMove, outcomeForced); err != nil {
 		return err

@@ -39,7 +39,7 @@ type Queue struct {
 
 // Hurried reports whether waiting would gain a node's pods nothing. claim may be nil.
 func Hurried(node *corev1.Node, claim *karpv1.NodeClaim) bool {
-	return claim == nil || annotations.Interrupted(claim) || !kube.Ready(node)
+	return claim == nil || annotations.DrainAtOnce(claim) || !kube.Ready(node)
 }
 
 func stageOf(claim *karpv1.NodeClaim) (metav1.ConditionStatus, time.Time) {

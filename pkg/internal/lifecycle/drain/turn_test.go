@@ -65,7 +65,7 @@ var _ = Describe("the ten nodes of a pool that is deleted", func() {
 	})
 
 	It("skip the queue if they are interrupted, or half the time to their deadline is over", func() {
-		annotations.SetInterrupted(queue.Pool[7])
+		annotations.SetDrainAtOnce(queue.Pool[7])
 		queue.Pool[8].Spec.TerminationGracePeriod, queue.Pool[9].Spec.TerminationGracePeriod = "3m", "1h"
 		Expect(running()).To(ConsistOf("0", "1", "7", "8"))
 	})

@@ -31,7 +31,9 @@ type replicas struct {
 	// pods leaves out those that have finished.
 	pods          []*corev1.Pod
 	ready, wanted int
-	baseline      annotations.Baseline
+	// starting counts the successors that are not ready yet.
+	starting int
+	baseline annotations.Baseline
 	// changed and waiting remember what progress and await have found.
 	changed *time.Time
 	waiting *Verdict
@@ -58,8 +60,17 @@ func (w *Workloads) count(workload kube.WorkloadRef) *replicas {
 	r.ready, r.baseline = lo.CountBy(r.pods, w.serves), w.Awaited[workload.String()]
 	for _, pod := range r.pods {
 		if kube.Alive(pod) && kube.Surging(pod) {
-			r.baseline = lo.MaxBy([]annotations.Baseline{r.baseline, annotations.SurgeOf(pod).Baseline}, func(a, b annotations.Baseline) bool { return a.Ready > b.Ready })
+			r.baseline = slices.MaxFunc([]annotations.Baseline{r.baseline, annotations.SurgeOf(pod).Baseline}, annotations.Baseline.Compare)
 		}
+	}
+	if r.baseline.Evicted > 0 {
+		newer := lo.Filter(r.pods, func(pod *corev1.Pod, _ int) bool {
+			return !kube.Outgoing(pod) && pod.CreationTimestamp.After(r.baseline.Newest)
+		})
+		arrived := lo.CountBy(newer, w.serves)
+		// The successor of a pod that is still there may be yet to come.
+		coming := lo.CountBy(r.pods, func(pod *corev1.Pod) bool { return kube.Outgoing(pod) || w.Spent[pod.UID] })
+		r.starting = max(0, min(r.baseline.Evicted, len(newer)+coming)-arrived)
 	}
 	r.wanted = w.wanted(r)
 	if w.counted == nil {
@@ -87,8 +98,11 @@ func (w *Workloads) wanted(r *replicas) int {
 	return alive
 }
 
-// owed counts the replicas that are not ready through Stowage's doing.
-func (r *replicas) owed() int { return max(0, min(r.baseline.Ready, r.wanted)-r.ready) }
+// owed counts the replicas that are not ready through Stowage's doing. An older pod that
+// gets ready meanwhile does not make up for a successor that is not.
+func (r *replicas) owed() int {
+	return max(0, min(max(r.baseline.Ready-r.ready, r.starting), r.wanted-r.ready))
+}
 
 // progress returns the last time at which a pod was evicted, was stopping within its grace
 // period, or was created and has yet to get ready.

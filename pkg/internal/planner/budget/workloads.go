@@ -109,8 +109,11 @@ func (w *Workloads) judge(pod *corev1.Pod, budgets cover) Verdict {
 func (w *Workloads) Spend(pod *corev1.Pod, step Step) (baseline annotations.Baseline) {
 	if r := w.replicasOf(pod); r != nil {
 		if r.owed() == 0 {
-			r.baseline, r.changed, r.waiting = annotations.Baseline{Ready: r.ready, At: w.Now}, nil, nil
+			newest := lo.Latest(lo.Map(r.pods, func(pod *corev1.Pod, _ int) time.Time { return pod.CreationTimestamp.Time })...)
+			r.baseline, r.starting, r.changed, r.waiting = annotations.Baseline{Ready: r.ready, At: w.Now, Newest: newest}, 0, nil, nil
 		}
+		r.baseline.Evicted++
+		r.starting++
 		if r.ready--; step == Evict && len(w.PDBs.covering(pod)) == 0 {
 			w.Awaited[r.String()] = r.baseline
 		}

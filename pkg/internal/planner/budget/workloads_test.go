@@ -113,6 +113,20 @@ var _ = Describe("the availability rule", func() {
 		Expect(s.judge().Open()).To(BeEmpty())
 	})
 
+	It("does not take the pods of an earlier scale-up for successors", func() {
+		s := newService(4)
+		s.deployment.Spec.Replicas = new(int32(7))
+		added := []*corev1.Pod{s.create(), s.create(), s.create()}
+		s.now = s.now.Add(time.Second)
+		successor := s.move(s.pods[0])[0]
+		for _, pod := range added {
+			s.setReady(pod, true)
+		}
+		Expect(s.step(s.pods[0])).To(Equal(budget.Wait))
+		s.setReady(successor, true)
+		Expect(s.step(s.pods[0])).To(Equal(budget.Evict))
+	})
+
 	It("is not held by a pod that was unready anyway", func() {
 		s := newService(4)
 		s.setReady(s.pods[3], false)

@@ -36,9 +36,9 @@ func claimsByInstance(env controllers.Env) map[string]*karpv1.NodeClaim {
 func giveUp(ctx context.Context, env controllers.Env, claim *karpv1.NodeClaim, reason string) (bool, error) {
 	const eventReason, message = "TerminatingOnInterruption", "The node is being drained because of an interruption"
 	// Maintenance is scheduled days ahead, which leaves the drain time to spare the pods.
-	if reason != string(cloud.ScheduledChange) && !annotations.Interrupted(claim) {
+	if reason != string(cloud.ScheduledChange) && !annotations.DrainAtOnce(claim) {
 		var err error
-		if claim, err = write.PatchAnyVersion(ctx, env.Client, claim, annotations.SetInterrupted); err != nil {
+		if claim, err = write.PatchAnyVersion(ctx, env.Client, claim, annotations.SetDrainAtOnce); err != nil {
 			return false, lo.Ternary(apierrors.IsInvalid(err), nil, client.IgnoreNotFound(err))
 		}
 	}
