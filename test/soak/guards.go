@@ -33,6 +33,21 @@ var guards = map[string]guard{
 		code: `return value == "true"`, without: "return false",
 		symptom: "despite karpenter.sh/do-not-disrupt",
 	},
+	"availability": {
+		file: "pkg/internal/planner/budget/workloads.go",
+		code: "case r.owed() > 0 && (", without: "case false && (",
+		symptom: "unready through evictions",
+	},
+	"surge": {
+		file: "pkg/internal/planner/budget/workloads.go",
+		code: "return Verdict{Step: Surge}", without: "return Verdict{}",
+		symptom: "lost its last ready endpoint",
+	},
+	"unfinished": {
+		file: "pkg/internal/kube/workload.go",
+		code: `safe != "true" && RunsToCompletion(pod)`, without: "false",
+		symptom: "before it had finished its Job",
+	},
 	"instance-end": {
 		file: "pkg/internal/controllers/controllers.go",
 		code: "e.Cloud.Terminate(ctx, claim.Status.ProviderID)", without: "cloud.ErrNotFound",

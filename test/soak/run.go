@@ -17,6 +17,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/test/sandbox"
 	"github.com/stowage-sh/stowage/test/sandbox/fakeaws"
+	"github.com/stowage-sh/stowage/test/sandbox/kubelet"
 	"github.com/stowage-sh/stowage/test/sandbox/watcher"
 )
 
@@ -62,6 +63,7 @@ func soak(ctx context.Context, s settings, wanted func(error) bool) (err error) 
 	r := &run{settings: s, injected: map[string]int{}, busy: map[string]bool{}}
 	if r.box, err = sandbox.Start(ctx, sandbox.Options{
 		Dir: s.logs, Binary: s.binary, Chart: s.chart, ChartValues: chartValues, Proxied: true,
+		PodTimes:  kubelet.PodTimes{ReadyAfter: 6 * time.Second, StopsAfter: 2 * time.Second},
 		BootTimes: []time.Duration{5 * time.Second, 11 * time.Second, 8 * time.Second, 15 * time.Second, 6 * time.Second},
 	}); err != nil {
 		return err
@@ -105,7 +107,7 @@ func soak(ctx context.Context, s settings, wanted func(error) bool) (err error) 
 	report := r.witness.Report()
 	r.fail(r.summarize(ctx, report))
 	r.fail(r.box.Dump(ctx, filepath.Join(s.logs, "cluster.json")))
-	return errors.Join(report.Err(), unsettled, r.replicas.crashes(), r.box.Err(), errors.Join(r.failures...))
+	return errors.Join(report.Err(), errors.Join(report.Outages...), unsettled, r.replicas.crashes(), r.box.Err(), errors.Join(r.failures...))
 }
 
 func (r *run) arrange(ctx context.Context) error {
@@ -156,7 +158,8 @@ func (r *run) reportInstances(ctx context.Context) {
 func (r *run) judge(ctx context.Context, wanted func(error) bool, end func(error)) {
 	seen := map[string]int{}
 	for pause(ctx, judgeInterval) {
-		for _, fault := range r.witness.Report().Faults {
+		report := r.witness.Report()
+		for _, fault := range slices.Concat(report.Faults, report.Outages) {
 			if seen[fault.Error()]++; seen[fault.Error()] != 2 {
 				continue
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -19,12 +20,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/test/sandbox/kubelet"
 )
 
 const (
 	churnStep = 3 * time.Second
 	// driftSteps is the number of steps between two edits of a pool's template.
 	driftSteps = 50
+	// jobSteps is the number between two Jobs.
+	jobSteps = 25
 )
 
 var pools = []string{"general", "spot"}
@@ -48,6 +52,8 @@ var apps = []app{
 	{name: "quorum", pool: "general", cpu: "500m", fewest: 5, most: 5, onePerNode: true, unavailable: 1},
 	{name: "store", pool: "general", cpu: "600m", fewest: 9, most: 9, spread: corev1.ScheduleAnyway, unavailable: 3},
 	{name: "training", pool: "general", cpu: "400m", fewest: 2, most: 2, protected: true},
+	{name: "gateway", pool: "general", cpu: "300m", fewest: 1, most: 1},
+	{name: "pair", pool: "general", cpu: "300m", fewest: 2, most: 2},
 	{name: "batch", pool: "spot", cpu: "1500m", fewest: 2, most: 10},
 	{name: "queue", pool: "spot", cpu: "600m", fewest: 6, most: 6, spread: corev1.ScheduleAnyway, unavailable: 2},
 	{name: "render", pool: "spot", cpu: "300m", fewest: 1, most: 1, protected: true},
@@ -91,7 +97,9 @@ func (a app) deployment() *appsv1.Deployment {
 func (r *run) deploy(ctx context.Context) error {
 	var errs []error
 	for _, a := range apps {
-		errs = append(errs, r.api.Create(ctx, a.deployment()))
+		errs = append(errs, r.api.Create(ctx, a.deployment()), r.api.Create(ctx, &corev1.Service{
+			ObjectMeta: a.meta(), Spec: corev1.ServiceSpec{Selector: a.selector().MatchLabels, Ports: []corev1.ServicePort{{Port: 80}}},
+		}))
 		if a.guarded() {
 			errs = append(errs, r.api.Create(ctx, &policyv1.PodDisruptionBudget{ObjectMeta: a.meta(), Spec: policyv1.PodDisruptionBudgetSpec{
 				Selector: a.selector(), MaxUnavailable: new(intstr.FromInt(a.unavailable)),
@@ -99,6 +107,15 @@ func (r *run) deploy(ctx context.Context) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// startJob runs one pod for a minute.
+func (r *run) startJob(ctx context.Context, step int) {
+	pod := app{name: fmt.Sprint("report-", step), pool: "general", cpu: "300m"}.deployment().Spec.Template
+	pod.Annotations, pod.Spec.RestartPolicy = map[string]string{kubelet.RunsForAnnotation: "1m"}, corev1.RestartPolicyNever
+	r.fail(r.api.Create(ctx, &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: pod.Labels["app"]}, Spec: batchv1.JobSpec{Template: pod},
+	}))
 }
 
 // podsExist returns nil if every Deployment has just the pods that it wants.
@@ -113,7 +130,7 @@ func (r *run) podsExist(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// churn scales, rolls and protects workloads, and drifts the pools in turn.
+// churn scales, rolls and protects workloads, starts Jobs, and drifts the pools in turn.
 func (r *run) churn(ctx context.Context) {
 	random := rand.New(rand.NewPCG(r.seed, 1))
 	elastic := lo.Filter(apps, func(a app, _ int) bool { return a.most > a.fewest })
@@ -127,6 +144,8 @@ func (r *run) churn(ctx context.Context) {
 			pool := pools[step/driftSteps%len(pools)]
 			say("churn: the pool %s drifts", pool)
 			r.patch(ctx, &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: pool}}, `{"spec":{"template":{"metadata":{"labels":{"example.com/revision":"%d"}}}}}`, step)
+		case step%jobSteps == jobSteps-1:
+			r.startJob(ctx, step)
 		case roll < 6:
 			a := pick(random, elastic)
 			r.patch(ctx, &appsv1.Deployment{ObjectMeta: a.meta()}, `{"spec":{"replicas":%d}}`, a.fewest+random.IntN(a.most-a.fewest+1))

@@ -1,7 +1,7 @@
 SOAK_LENGTH ?= 30m
 SOAK_SETTLE ?= 20m
 SOAK_SEED ?= 1
-SOAK_GUARDS ?= budget do-not-disrupt instance-end
+SOAK_GUARDS ?= budget do-not-disrupt availability surge unfinished instance-end
 
 .PHONY: soak-binary
 soak-binary: tools
