@@ -57,7 +57,7 @@ var _ = Describe("The chart", Label("long"), func() {
 		})).To(BeEmpty(), "run `make generate-docs`")
 	})
 
-	It("lets the controller reserve a node for a pod, and change nothing else in it", func(ctx context.Context) {
+	It("lets the controller reserve a node for a pod, but not change the labels that select it", func(ctx context.Context) {
 		s := newScene(ctx, "admitted")
 		s.deploy(ctx, "web", 1)
 		pod := s.settle(ctx, 1).Pods[0].DeepCopy()
@@ -68,7 +68,7 @@ var _ = Describe("The chart", Label("long"), func() {
 		account, err := client.New(config, client.Options{})
 		Expect(err).NotTo(HaveOccurred())
 		relabel := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"app":"other"}}}`))
-		Expect(account.Patch(ctx, pod, relabel)).To(MatchError(ContainSubstring("Stowage may only add a toleration")))
+		Expect(account.Patch(ctx, pod, relabel)).To(MatchError(ContainSubstring("Stowage may only change pod-template-hash")))
 	})
 })
 
