@@ -89,6 +89,12 @@ func stopController(ctx context.Context) {
 // startKarpenter takes the controller's place and its Lease. Its pool consolidates freely.
 func startKarpenter(ctx context.Context, name string) *karpenter {
 	GinkgoHelper()
+	// Only a controller finishes the deletion of an earlier spec's class.
+	Eventually(func() ([]awsv1.EC2NodeClass, error) {
+		var list awsv1.EC2NodeClassList
+		err := box.Client.List(ctx, &list)
+		return list.Items, err
+	}).Should(HaveEach(HaveField("DeletionTimestamp", BeNil())))
 	stopController(ctx)
 	clearLease(ctx)
 	create(ctx, `{metadata: {namespace: kube-system, name: karpenter-leader-election}, spec: {leaseDurationSeconds: 3600, holderIdentity: `+karpenterPod+`}}`,
