@@ -23,13 +23,16 @@ test-suites:
 test-short-e2e:
 	STOWAGE_BINARY=$(CURDIR)/bin/stowage go test -race -count=1 -timeout 20m ./test/e2e/... -ginkgo.label-filter '!long && !upgrade'
 
-# A package whose tests do not use Ginkgo would refuse its flag.
+# Go caches no result of a run with Ginkgo's flags, so only the packages that need the filter get it.
+tests-matching = $(sort $(dir $(shell grep -rlE --include='*_test.go' '$(1)' ./apis ./cmd ./pkg ./test)))
+SERVER_SUITES = $(call tests-matching,RunSpecs.*"server")
+MIXED_SUITES = $(filter-out $(SERVER_SUITES),$(call tests-matching,"server"))
+PLAIN_SUITES = $(filter-out $(SERVER_SUITES) $(MIXED_SUITES),$(call tests-matching,^func [TFE]))
+
 .PHONY: test-unit
 test-unit: ## Run the specs that need no server or other program
-	@tested=$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.TestImports}} {{.XTestImports}}{{end}}' ./...) || exit; \
-	plain=$$(echo "$$tested" | awk '!/onsi.ginkgo/ { print $$1 }'); status=0; \
-	go test -vet=off $$(echo "$$tested" | awk '/onsi.ginkgo/ { print $$1 }') -ginkgo.label-filter '!server' || status=1; \
-	[ -z "$$plain" ] || go test -vet=off $$plain || status=1; \
+	@status=0; go test -vet=off $(PLAIN_SUITES) || status=1; \
+	go test -vet=off $(MIXED_SUITES) -ginkgo.label-filter '!server' || status=1; \
 	exit $$status
 
 .PHONY: e2e
