@@ -3,25 +3,17 @@ package manifests
 import (
 	"cmp"
 	"fmt"
-	"regexp"
-	"slices"
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
-	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/validation"
 )
 
 const defaultExpireAfter = "720h"
-
-var (
-	durationOrNever = regexp.MustCompile(`^(([0-9]+[smh])+|Never)$`)
-	budgetNodes     = regexp.MustCompile(`^([0-9]+|(100|[0-9]{1,2})%)$`)
-)
 
 // completePools defaults the pools, marks those that can launch nothing, and
 // returns the classes of the others. A pool's status plays no part.
@@ -54,7 +46,7 @@ func (b *builder) completePools() []model.NodeClass {
 // that can launch nodes. The details go into a warning.
 func (b *builder) whyUnusable(pool *karpv1.NodePool, class model.NodeClass) string {
 	cloud := b.cluster.Cloud
-	if err := cmp.Or(b.subjects[pool].upgraded.Fault, checkPool(pool), validation.NodePool(cloud, pool)); err != nil {
+	if err := cmp.Or(b.subjects[pool].upgraded.Fault, validation.NodePool(cloud, pool), b.checkPool(pool)); err != nil {
 		b.warn(b.about(pool), "is invalid and launches nothing: "+err.Error())
 		return "is invalid"
 	}
@@ -94,36 +86,23 @@ func (b *builder) liveFault(class model.NodeClass) string {
 	return model.ClassFault(class)
 }
 
-// checkPool makes the checks that in a cluster the CRD makes before
-// validation.NodePool sees the pool.
-func checkPool(pool *karpv1.NodePool) error {
+// checkPool makes the checks that in a cluster the CRD makes. Those that span several
+// fields are CEL rules there, which only an API server can run.
+func (b *builder) checkPool(pool *karpv1.NodePool) error {
 	var c checker
-	spec, node := &pool.Spec, &pool.Spec.Template.Spec
-	c.Require(!slices.Contains([]string{node.NodeClassRef.Group, node.NodeClassRef.Kind, node.NodeClassRef.Name}, ""),
-		"spec.template.spec.nodeClassRef needs a group, a kind and a name")
-	for i, requirement := range node.Requirements {
-		minValues := lo.FromPtrOr(requirement.MinValues, 1)
-		c.Require(minValues >= 1 && minValues <= 50, "spec.template.spec.requirements[%d].minValues must be from 1 to 50", i)
-	}
-	weight := lo.FromPtrOr(spec.Weight, 1)
-	c.Require(weight >= 1 && weight <= 100, "spec.weight must be from 1 to 100")
-	c.Require(lo.FromPtr(spec.Replicas) >= 0, "spec.replicas is negative")
-	c.Require(spec.Replicas == nil || spec.Weight == nil, "spec.weight cannot be set together with spec.replicas")
-	c.amounts(spec.Limits, "spec.limits")
-
-	const duration = "%s is %q, but must be Never or a duration in h, m and s such as 1h30m"
-	c.Require(durationOrNever.MatchString(string(node.ExpireAfter)), duration, "expireAfter", node.ExpireAfter)
-	c.Require(durationOrNever.MatchString(string(spec.Disruption.ConsolidateAfter)), duration, "spec.disruption.consolidateAfter", spec.Disruption.ConsolidateAfter)
-	strict.OneOf(&c.Checker, "spec.disruption.consolidationPolicy", spec.Disruption.ConsolidationPolicy,
-		karpv1.ConsolidationPolicyWhenEmpty, karpv1.ConsolidationPolicyWhenEmptyOrUnderutilized, karpv1.ConsolidationPolicyBalanced)
-	for i, budget := range spec.Disruption.Budgets {
-		c.Require(budgetNodes.MatchString(budget.Nodes), "spec.disruption.budgets[%d].nodes must be a count, or a percentage up to 100%%", i)
+	c.Require(pool.Spec.Replicas == nil || pool.Spec.Weight == nil, "spec.weight cannot be set together with spec.replicas")
+	c.amounts(pool.Spec.Limits, "spec.limits")
+	for i, budget := range pool.Spec.Disruption.Budgets {
 		c.Require((budget.Schedule == "") == (budget.Duration == ""), "spec.disruption.budgets[%d] needs both schedule and duration, or neither", i)
 	}
-	return c.Err
+	// A live cluster has admitted the pool by its own CRD, which may be a newer Karpenter's.
+	if c.Err != nil || lo.FromPtr(b.snapshot).Live {
+		return c.Err
+	}
+	return checkSchema(pool)
 }
 
-// defaultPool applies the defaults of the CRD.
+// defaultPool applies the defaults of the CRD, which only an API server can read from it.
 func defaultPool(pool *karpv1.NodePool) {
 	node, disruption := &pool.Spec.Template.Spec, &pool.Spec.Disruption
 	node.ExpireAfter = cmp.Or(node.ExpireAfter, defaultExpireAfter)
