@@ -61,9 +61,8 @@ const ConditionFullyHonored = "FullyHonored"
 // whatever its limits and the capacity of the moment. Ready ignores it.
 const ConditionLaunchable = "Launchable"
 
-// OutgoingTaintKey has the effect PreferNoSchedule. It steers pods away from a
-// node that has drifted or expired and is waiting for its turn to go. A node that
-// waits for a pod to finish also has it with the effect NoSchedule.
+// OutgoingTaintKey has the effect NoSchedule. It closes a node that has drifted or expired
+// and waits for a pod to finish, or that is not going to be initialised.
 const OutgoingTaintKey = Domain + "/outgoing"
 
 // FailedNodesAnnotation on a NodePool holds, as JSON, its nodes that did not join or

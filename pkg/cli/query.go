@@ -50,7 +50,7 @@ func (q *query) registerSettings(disruption bool) {
 	if disruption {
 		flags.Float64Var(&q.planner.MinSaving, "min-saving", disrupt.DefaultMinSaving, "least that a consolidation must save, in `dollars` an hour")
 		flags.DurationVar(&q.planner.ExpiryGrace, "expiry-grace-period", disrupt.DefaultExpiryGrace, "how long an expired node may wait for budget and room")
-		flags.BoolVar(&q.planner.ReplaceForDaemonSets, "replace-nodes-for-daemonsets", false, "replace a node that has no room for a DaemonSet's pending pod")
+		flags.BoolVar(&q.planner.ReplaceForDaemonSets, "replace-nodes-for-daemonsets", false, "replace a node that has no room for a DaemonSet's pending pod, instead of moving some of its pods")
 		flags.Var(&q.gates, "feature-gates", "comma-separated Name=true or Name=false; names other than SpotToSpotConsolidation are ignored")
 	}
 }

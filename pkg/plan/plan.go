@@ -168,7 +168,8 @@ type Move struct {
 // Eviction moves a pod off a node that stays.
 type Eviction struct {
 	Pod string `json:"pod"`
-	// Reason is the name of the policy's plugin, and Profile that of its profile.
+	// Reason is the name of the policy's plugin, and Profile that of its profile. Without
+	// a profile it is ReasonDaemonSet.
 	Reason  string `json:"reason"`
 	Profile string `json:"profile"`
 	// Detail is a phrase on what the plugin found.

@@ -120,7 +120,7 @@ var _ = Describe("Switching from Karpenter", Label("long"), func() {
 		restartController(ctx, "DISRUPT_ADOPTED_NODES=true")
 		Eventually(ctx, k.observe).Within(2 * patience).Should(HaveField("Machines", And(HaveLen(2), HaveEach(HaveField("InstanceType", "c5.large")))))
 		k.settle(ctx, 2)
-		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Evictions", 2)))
+		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("Evictions", 2)))
 
 		By("serving Karpenter's metrics")
 		Eventually(ctx, series).Should(And(

@@ -113,20 +113,47 @@ var _ = Describe("Starting a successor first", func() {
 	})
 })
 
-var _ = It("launches first, and keeps a service up, when its whole pool is deleted", Label("long"), func(ctx context.Context) {
-	s := newScene(ctx, "pool-deletion")
-	s.service(ctx, "web", 4, antiAffinity(corev1.LabelHostname))
-	before := nodeNames(s.settle(ctx, 4))
-	witness := s.watch(ctx)
+var _ = DescribeTable("A whole pool goes a few nodes at a time, launches first and keeps a service up", Label("long"),
+	func(ctx context.Context, name string, remove func(context.Context, *scene)) {
+		// The pool that is to stay is lighter, so it gets no pod at first.
+		family := map[string]string{"family": name}
+		s := newSceneWith(ctx, name, func(pool *karpv1.NodePool) { pool.Spec.Weight, pool.Spec.Template.Labels = new(int32(10)), family })
+		newSceneWith(ctx, name+"-spare", func(pool *karpv1.NodePool) { pool.Spec.Template.Labels = family })
+		s.service(ctx, "web", 4, antiAffinity(corev1.LabelHostname), func(t *corev1.PodTemplateSpec) { t.Spec.NodeSelector = family })
+		before := nodeNames(s.settle(ctx, 4))
+		witness := s.watch(ctx)
 
-	claims, err := s.claims(ctx)
-	Expect(err).NotTo(HaveOccurred())
-	for _, claim := range claims {
-		Expect(box.Client.Delete(ctx, &claim)).To(Succeed())
-	}
-	Eventually(ctx, s.observe).WithTimeout(3 * patience).Should(HaveField("Machines", Not(ContainElement(HaveField("PrivateDNSName()", BeElementOf(before))))))
-	Expect(s.settle(ctx, 4).Machines).To(HaveLen(4))
-	Expect(witness.Report()).To(And(HaveField("Outages", BeEmpty()), HaveField("Evictions", 4)))
+		remove(ctx, s)
+		Eventually(ctx, box.Observe).WithTimeout(3 * patience).Should(HaveField("Machines", Not(ContainElement(HaveField("PrivateDNSName()", BeElementOf(before))))))
+		s.settle(ctx, 4)
+		Expect(witness.Report()).To(And(HaveField("Outages", BeEmpty()), HaveField("Evictions", 4)))
+	},
+	Entry("when the NodePool is deleted", "pool-deletion", func(ctx context.Context, s *scene) {
+		Expect(box.Client.Delete(ctx, &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: s.name}})).To(Succeed())
+	}),
+	Entry("when all its instances have maintenance scheduled", "maintenance", func(ctx context.Context, s *scene) {
+		for _, instance := range s.instances() {
+			DeferCleanup(box.Cloud.ScheduleEvent(instance.ID, "instance-retirement", "The instance is running on degraded hardware"))
+		}
+		// A new leader reads the events at once.
+		restartController(ctx)
+	}))
+
+var _ = It("keeps a soft spread while a pool is replaced", Label("long"), func(ctx context.Context) {
+	s := newScene(ctx, "soft-spread", "m5.xlarge")
+	s.service(ctx, "anchor", 4, antiAffinity(corev1.LabelHostname))
+	s.settle(ctx, 4)
+	patch(ctx, &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: s.name}}, `{"spec":{"template":{"metadata":{"labels":{"revision":"2"}}}}}`)
+	s.deploy(ctx, "first", 1, func(t *corev1.PodTemplateSpec) { t.Spec.NodeSelector["revision"] = "2" })
+	s.settleOn(ctx, 5, 5)
+
+	s.service(ctx, "web", 5, func(t *corev1.PodTemplateSpec) {
+		t.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
+			{TopologyKey: corev1.LabelHostname, MaxSkew: 1, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: peers(t)},
+		}
+	})
+	web := lo.Filter(s.settle(ctx, 10).Pods, func(pod sandbox.Pod, _ int) bool { return pod.Labels["app"] == "web" })
+	Expect(lo.UniqMap(web, func(pod sandbox.Pod, _ int) string { return pod.Spec.NodeName })).To(HaveLen(5))
 })
 
 // service makes a Deployment whose pods take a while to get ready, and a Service for it.

@@ -44,7 +44,7 @@ var _ = Describe("Disruption", func() {
 		Eventually(ctx, s.observe).Should(HaveField("Machines", HaveEach(HaveField("Image.Name", HaveSuffix(newImageVersion)))))
 		Expect(s.settle(ctx, 4).Machines).To(HaveLen(4))
 		Expect(s.instances()).To(HaveLen(8))
-		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Evictions", 4), HaveField("MostAtOnce", 2)))
+		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("Evictions", 4), HaveField("MostAtOnce", 2)))
 	})
 
 	It("consolidates after a scale-down and gives the saving, but keeps a do-not-disrupt pod's node and says why", func(ctx context.Context) {
@@ -58,7 +58,7 @@ var _ = Describe("Disruption", func() {
 		Eventually(ctx, s.observe).Should(HaveField("Machines", Not(ContainElement(HaveField("PrivateDNSName()", moved.Spec.NodeName)))))
 		after := s.settle(ctx, 2)
 		Expect(after.Machines).To(ConsistOf(HaveField("Node.Name", pinned.Spec.NodeName), HaveField("InstanceType", "c5.large")))
-		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Evictions", 1), HaveField("Disruptions", 1)))
+		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("Evictions", 1), HaveField("Disruptions", 1)))
 
 		saving := fmt.Sprintf("saves $%.4f", before.HourlyCost()-after.HourlyCost())
 		Eventually(ctx, nodeMessages).WithArguments(moved.Spec.NodeName).Should(ContainElement(ContainSubstring(saving)))
@@ -72,7 +72,7 @@ var _ = Describe("Disruption", func() {
 			after := s.settle(ctx, 1)
 			Expect(after.Pods[0].UID).To(Equal(before.Pods[0].UID))
 			Expect(after.Machines).To(ConsistOf(HaveField("ID", before.Machines[0].ID)))
-			Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Evictions", 0)))
+			Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("Evictions", 0)))
 		}
 
 		It("when its replacement has no capacity", func(ctx context.Context) {

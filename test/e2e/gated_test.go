@@ -102,7 +102,7 @@ var _ = Describe("A static pool", Label("long"), func() {
 		Eventually(ctx, s.observe, 2*patience).Should(HaveField("Machines", HaveEach(HaveField("Node", And(Not(BeNil()), HaveField("Labels", HaveKey("release")))))))
 		Expect(lo.Uniq(machineZones(s.settleOn(ctx, 3, 1)))).To(HaveLen(3))
 		Expect(s.instances()).To(HaveLen(6))
-		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("MostAtOnce", 1)))
+		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("MostAtOnce", 1)))
 	})
 })
 
@@ -219,7 +219,25 @@ var _ = Describe("A CapacityBuffer", Label("long"), func() {
 })
 
 var _ = Describe("A DaemonSet that has outgrown its nodes", Label("long"), func() {
+	It("gets room from the fewest pods, and no service notices", func(ctx context.Context) {
+		s := newScene(ctx, "room", "m5.large")
+		s.daemonSet(ctx, "agent")
+		s.service(ctx, "large", 2, requesting(corev1.ResourceCPU, "1300m"))
+		s.service(ctx, "small", 2, requesting(corev1.ResourceCPU, "400m"))
+		before := nodeNames(s.settleOn(ctx, 4, 2))
+		witness := s.watch(ctx)
+
+		agent := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "agent"}}
+		patch(ctx, &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: s.name}}, `{"spec":{"disruption":{"budgets":[{"nodes":"1"}]}}}`)
+		patch(ctx, agent, `{"spec":{"template":{"spec":{"containers":[{"name":"main","image":"registry.k8s.io/pause:3.10","resources":{"requests":{"cpu":"500m"}}}]}}}}`)
+		Eventually(ctx, reread, 2*patience).WithArguments(agent).Should(HaveField("Status", And(HaveField("UpdatedNumberScheduled", int32(3)), HaveField("NumberReady", int32(3)))))
+		Expect(nodeNames(s.settleOn(ctx, 4, 3))).To(ContainElements(before))
+		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("Evictions", 2)))
+	})
+
 	It("is reported, and with the setting comes to run on every node within the budget", func(ctx context.Context) {
+		restartController(ctx, "REPLACE_NODES_FOR_DAEMONSETS=true")
+		DeferCleanup(func(ctx context.Context) { restartController(ctx) })
 		s := newSceneWith(ctx, "outgrown", func(pool *karpv1.NodePool) { pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: "1"}} }, "m5.large", "m5.xlarge")
 		s.daemonSet(ctx, "agent")
 		s.deploy(ctx, "web", 3, requesting(corev1.ResourceCPU, "1700m"), antiAffinity(corev1.LabelHostname))
@@ -229,16 +247,12 @@ var _ = Describe("A DaemonSet that has outgrown its nodes", Label("long"), func(
 		agent := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "agent"}}
 		patch(ctx, agent, `{"spec":{"template":{"spec":{"containers":[{"name":"main","image":"registry.k8s.io/pause:3.10","resources":{"requests":{"cpu":"500m"}}}]}}}}`)
 		Eventually(ctx, s.messages).WithArguments("DaemonSetDoesNotFit").Should(ContainElement(ContainSubstring("lacks 270m of cpu for DaemonSet outgrown/agent")))
-		Consistently(s.instances, 2*quiet).Should(HaveLen(3))
-
-		restartController(ctx, "REPLACE_NODES_FOR_DAEMONSETS=true")
-		DeferCleanup(func(ctx context.Context) { restartController(ctx) })
 		Eventually(ctx, s.observe, 3*patience).Should(HaveField("Machines", HaveEach(HaveField("InstanceType", "m5.xlarge"))))
 		nodes := nodeNames(s.settleOn(ctx, 3, 3))
 		Eventually(ctx, s.readyDaemonNodes).Should(ConsistOf(nodes))
 		Eventually(ctx, reread).WithArguments(agent).Should(HaveField("Status", And(HaveField("UpdatedNumberScheduled", int32(3)), HaveField("NumberReady", int32(3)))))
 		Expect(s.instances()).To(HaveLen(6))
-		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("MostAtOnce", 1), HaveField("Evictions", 3)))
+		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("MostAtOnce", 1), HaveField("Evictions", 3)))
 	})
 })
 

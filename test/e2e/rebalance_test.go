@@ -49,7 +49,7 @@ var _ = Describe("Rebalancing", func() {
 		Eventually(ctx, s.observe).Should(HaveField("Pods", HaveEach(HaveField("Spec.NodeName", Not(Equal(faulty.Name))))))
 		after := s.settle(ctx, 3)
 		Expect(after.Machines).To(HaveLen(2))
-		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Evictions", 3)))
+		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("Evictions", 3)))
 		Eventually(ctx, s.messages).WithArguments("RemovePodsViolatingNodeTaints").Should(And(HaveLen(3),
 			HaveEach(And(ContainSubstring("to node "+after.Pods[0].Spec.NodeName), ContainSubstring("example.com/kernel-fault")))))
 
@@ -111,7 +111,7 @@ var _ = Describe("Rebalancing", func() {
 		Eventually(witness.Report, reaction).Should(HaveField("Evictions", 1))
 		Expect(zoneCounts(s.settle(ctx, 5), "web")).To(Equal([]int{0, 1, 0}))
 		Eventually(ctx, s.observe).Should(HaveField("Machines", HaveEach(HaveField("Node.Spec.Taints", Not(ContainElement(HaveField("Key", stowage.RebalancingTaintKey)))))))
-		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Evictions", 1)))
+		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("Evictions", 1)))
 	})
 
 	It("only says what it would do in a dry run", Label("long"), func(ctx context.Context) {

@@ -55,7 +55,7 @@ func newSceneWith(ctx context.Context, name string, change func(*karpv1.NodePool
 	change(pool)
 	for _, object := range []client.Object{namespace, pool} {
 		Expect(box.Client.Create(ctx, object)).To(Succeed())
-		DeferCleanup(func(ctx context.Context) error { return box.Client.Delete(ctx, object) })
+		DeferCleanup(func(ctx context.Context) error { return client.IgnoreNotFound(box.Client.Delete(ctx, object)) })
 	}
 	Eventually(ctx, func(g Gomega) {
 		g.Expect(box.Client.Get(ctx, client.ObjectKeyFromObject(pool), pool)).To(Succeed())

@@ -20,6 +20,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/stowage-sh/stowage/test/sandbox"
+	"github.com/stowage-sh/stowage/test/sandbox/kubelet"
 )
 
 const (
@@ -75,6 +76,7 @@ var _ = BeforeSuite(func(ctx context.Context) {
 		NodeRole: "sandbox-node",
 		// Any three instances in a row become ready two seconds apart.
 		BootTimes: []time.Duration{time.Second, 3 * time.Second, 5 * time.Second},
+		PodTimes:  kubelet.PodTimes{ReadyAfter: time.Second, StopsAfter: time.Second},
 	})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(box.Stop)

@@ -80,4 +80,6 @@ type Trouble struct {
 	Since time.Time
 	// Event names the maintenance, such as "instance-retirement".
 	Event string
+	// Due is the earliest time for the maintenance, or zero if that is unknown.
+	Due time.Time
 }

@@ -88,6 +88,11 @@ func (e *Evictor) Protects(pod *corev1.Pod, facts Facts) string {
 	return ""
 }
 
+// LenientEvictor returns an evictor that keeps no pod for its priority or its local storage.
+func LenientEvictor() *Evictor {
+	return &Evictor{switched: map[protection]bool{localStorage: true, systemCritical: true}}
+}
+
 func (e *Evictor) hasProtectedClaim(pod *corev1.Pod, facts Facts) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		if v.PersistentVolumeClaim == nil {

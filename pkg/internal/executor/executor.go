@@ -4,6 +4,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -44,7 +45,7 @@ type Round struct {
 
 	// Full is unset if the plan holds nothing but rebalancing.
 	Full bool
-	// Policy may be nil if the plan has no evictions.
+	// Policy is nil if none is in force.
 	Policy *descheduler.Policy
 	// DryRun holds the evictions that are only to be reported.
 	DryRun []plan.Eviction
@@ -79,7 +80,7 @@ type Executor struct {
 
 // New returns an executor that checks its moves with a planner's settings.
 func New(env Env, planner disrupt.Options) *Executor {
-	waves := &waves{Env: &env}
+	waves := &waves{Env: &env, closed: map[string]bool{}}
 	return &Executor{
 		launcher: &launcher{&env}, moves: newMover(waves, planner), rebalancer: newRebalancer(waves), waves: waves, blocked: blockedReporter{Env: &env},
 	}
@@ -111,7 +112,7 @@ func (e *Executor) Disrupt(ctx context.Context, round *Round) (FollowUp, error) 
 		beginErr = e.moves.beginAll(ctx, round.Cluster, round.Plan)
 	}
 	e.rebalancer.report(ctx, round)
-	acted, err := e.rebalancer.rebalance(ctx, round.Cluster, round.Plan, round.Policy)
+	acted, err := e.rebalancer.rebalance(ctx, round.Cluster, round.Plan, cmp.Or(round.Policy, &descheduler.Policy{}))
 	// A move may be dropped as it begins, which raises no event.
 	return FollowUp{Disruption: len(round.Plan.Moves)+len(e.rebalancer.claims) > 0, Rebalancing: acted}, errors.Join(beginErr, err)
 }

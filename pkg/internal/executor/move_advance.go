@@ -196,7 +196,7 @@ func (p *pass) check(ctx context.Context, f *activeMove) (*batch, error) {
 	if err := p.hold(ctx, f, destinationsOf(verdict.Place)); err != nil {
 		return nil, err
 	}
-	b := p.nextBatch(f, verdict.Place)
+	b := p.nextBatch(f, verdict)
 	switch stalled := p.cluster.Now.Sub(f.advanced); {
 	case b != nil && f.refusal == "":
 	case b == nil && p.awaitsSuccessor(f, pods):

@@ -14,7 +14,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
-	"github.com/stowage-sh/stowage/pkg/plan"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/disrupt"
 )
 
 // The waits after an eviction that the API server refused, and after any other failure.
@@ -28,19 +28,21 @@ type batch struct {
 	onto *karpv1.NodeClaim
 	// meant counts all the pods that are meant for onto.
 	meant int
+	// avoid holds the nodes that are closed to the successors.
+	avoid []string
 }
 
 // nextBatch returns the pods for older nodes if any can be evicted, and otherwise
 // those for one replacement, or nil.
-func (p *pass) nextBatch(f *activeMove, placements []plan.Placement) *batch {
+func (p *pass) nextBatch(f *activeMove, verdict disrupt.Verdict) *batch {
 	pods := podIndex(lo.KeyBy(p.remaining(f), kube.PodKey))
-	older := &batch{activeMove: f}
+	older := &batch{activeMove: f, avoid: verdict.Avoid}
 	batches := []*batch{older}
-	for _, placement := range placements {
+	for _, placement := range verdict.Place {
 		meant := pods.get(placement.Pods)
 		free := lo.Filter(meant, func(pod *corev1.Pod, _ int) bool { return p.evictable(pod) })
 		if i := slices.Index(kube.Names(f.replacements), placement.NodeClaim); i >= 0 {
-			batches = append(batches, &batch{activeMove: f, pods: free, onto: f.replacements[i], meant: len(meant)})
+			batches = append(batches, &batch{activeMove: f, pods: free, onto: f.replacements[i], meant: len(meant), avoid: verdict.Avoid})
 		} else {
 			older.pods = append(older.pods, free...)
 		}
@@ -95,8 +97,11 @@ func (p *pass) startWave(ctx context.Context, batches []*batch) error {
 		}
 		return nil
 	}
-	p.start(w, first.onto != nil)
-	return nil
+	// A node that stays open costs a pod a second move at worst, so that stops no wave.
+	w.avoid = lo.Uniq(lo.FlatMap(batches, func(b *batch, _ int) []string { return b.avoid }))
+	_, err := p.setClosed(ctx, w.avoid, true)
+	p.start(w, first.onto != nil || len(w.avoid) > 0)
+	return err
 }
 
 func (e *mover) noteEviction(f *activeMove, pod *corev1.Pod, surged bool, err error) {

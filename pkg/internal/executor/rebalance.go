@@ -30,15 +30,13 @@ type rebalancer struct {
 	evicted budget.Tally
 	backoff rebalanceBackoff
 	awaited []*awaitedPods
-	// closed holds the nodes that may have the rebalancing taint.
-	closed map[string]bool
-	claims map[string]*heldClaim
+	claims  map[string]*heldClaim
 	// told holds the pods that the last dry run reported.
 	told map[string]bool
 }
 
 func newRebalancer(waves *waves) *rebalancer {
-	return &rebalancer{waves: waves, backoff: rebalanceBackoff{newBackoff(waves.Clock), map[types.UID]streak{}}, closed: map[string]bool{}}
+	return &rebalancer{waves: waves, backoff: rebalanceBackoff{newBackoff(waves.Clock), map[types.UID]streak{}}}
 }
 
 // relocation is a planned eviction with its pod.

@@ -10,10 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
@@ -27,8 +24,6 @@ const (
 	// is still expected, and longestGrace bounds that period.
 	latePatience, longestGrace = 5 * time.Minute, time.Hour
 )
-
-var rebalancingTaint = corev1.Taint{Key: stowage.RebalancingTaintKey, Effect: corev1.TaintEffectNoSchedule}
 
 // awaitedPods is one owner's evicted pods, whose successors are awaited.
 type awaitedPods struct {
@@ -73,9 +68,8 @@ func (r *rebalancer) steer(ctx context.Context) (bool, error) {
 	before := len(r.awaited)
 	r.awaited = slices.DeleteFunc(r.awaited, r.arrived)
 	needed := lo.FlatMap(r.awaited, func(d *awaitedPods, _ int) []string { return lo.Ternary(d.late, nil, d.avoided()) })
-	spare := lo.Without(lo.Keys(r.closed), needed...)
-	failed, err := r.setClosed(ctx, spare, false)
-	return len(r.awaited) < before || len(failed) < len(spare), err
+	opened, err := r.reopen(ctx, needed)
+	return len(r.awaited) < before || opened, err
 }
 
 // arrived reports whether the wait for successors is over, and if so remembers how it went.
@@ -102,34 +96,4 @@ func (r *rebalancer) arrived(d *awaitedPods) bool {
 		}
 	}
 	return true
-}
-
-// noteClosed finds the taints that an earlier leader has left.
-func (r *rebalancer) noteClosed(nodes []*corev1.Node) {
-	for _, node := range nodes {
-		if kube.HasTaint(node.Spec.Taints, rebalancingTaint) {
-			r.closed[node.Name] = true
-		}
-	}
-}
-
-// setClosed taints nodes or untaints them, and returns those on which that failed.
-func (r *rebalancer) setClosed(ctx context.Context, names []string, closed bool) (failed []string, _ error) {
-	done := make([]bool, len(names))
-	err := write.Each(ctx, lo.Range(len(names)), func(i int) error {
-		node, err := write.Reader[corev1.Node](r.Live)(ctx, names[i])
-		if err == nil {
-			err = r.patchNode(ctx, node, func(node *corev1.Node) { kube.SetTaint(node, rebalancingTaint, closed) })
-		}
-		done[i] = client.IgnoreNotFound(err) == nil
-		return client.IgnoreNotFound(err)
-	})
-	for i, name := range names {
-		if r.closed[name] = true; !done[i] {
-			failed = append(failed, name)
-		} else if !closed {
-			delete(r.closed, name)
-		}
-	}
-	return failed, err
 }

@@ -28,6 +28,8 @@ const (
 type waves struct {
 	*Env
 	current *wave
+	// closed holds the nodes that may have the rebalancing taint.
+	closed map[string]bool
 }
 
 // wave is a set of evictions, whose successors are awaited once they have been sent.
@@ -35,6 +37,8 @@ type wave struct {
 	*Evictions
 	// evictAt is zero once the evictions have been sent.
 	evictAt time.Time
+	// avoid holds the nodes that stay closed until it ends.
+	avoid []string
 	// sent, if it is set, is called after that. ended, likewise, is told of the
 	// successors for which kube-scheduler found no node.
 	sent  func()

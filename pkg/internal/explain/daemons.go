@@ -13,20 +13,19 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/scheduling/supply"
 )
 
-const replaceForDaemonSets = "have such nodes replaced with REPLACE_NODES_FOR_DAEMONSETS=true"
-
 // Starved says what a DaemonSet's pod lacks on its node.
 func Starved(snap *model.Snapshot, node *model.Node, pod model.Starved) message.Message {
-	name := snap.Schema[pod.Short]
-	lack := message.Newf("Node %s lacks %s of %s for DaemonSet %s", node.Name, Amount(name, pod.Lacks), name, pod.Set.Name)
+	short := slices.IndexFunc(pod.Lacking, func(amount int64) bool { return amount > 0 })
+	name := snap.Schema[short]
+	lack := message.Newf("Node %s lacks %s of %s for DaemonSet %s", node.Name, Amount(name, pod.Lacking[short]), name, pod.Set.Name)
 	if node.Pool == nil {
 		return lack.Fixf("the node is in no NodePool, so lower the requests or drain it")
 	}
-	return lack.Fixf("lower its requests, drain the node, or " + replaceForDaemonSets)
+	return lack.Fixf("pods are moved to make room, unless budgets or their protections keep them; if this lasts, drain the node")
 }
 
 // Outgrown returns a sentence for each DaemonSet whose pod, as its template now is, has
-// no room on some of nodes. A rollout will stall there, or has.
+// no room on some of nodes. A rollout has to wait there.
 func Outgrown(snap *model.Snapshot, nodes []*model.Node) []string {
 	full := map[*model.Pod][]string{}
 	room := make(resources.Vector, len(snap.Schema))
@@ -46,7 +45,7 @@ func Outgrown(snap *model.Snapshot, nodes []*model.Node) []string {
 		}
 	}
 	return lo.FilterMap(snap.DaemonSets, func(set *model.Pod, _ int) (string, bool) {
-		return message.Newf("DaemonSet %s has no room on %s", set.Name, list(full[set])).Fixf("lower its requests, or " + replaceForDaemonSets).String(), len(full[set]) > 0
+		return message.Newf("DaemonSet %s has no room on %s", set.Name, list(full[set])).Fixf("its rollout will wait there for other pods to be moved").String(), len(full[set]) > 0
 	})
 }
 

@@ -13,6 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/apis/stowage"
+)
+
+// ClosedTaint keeps new pods off a node that has to go. AvoidedTaint leaves a node only
+// those that fit no other.
+var (
+	ClosedTaint  = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectNoSchedule}
+	AvoidedTaint = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectPreferNoSchedule}
 )
 
 // ReadySince returns when a node became Ready, and whether it is.

@@ -89,9 +89,8 @@ type Starved struct {
 	// Pod has the class of its DaemonSet, and no place.
 	*Pod
 	Set *Pod
-	// Short is the position in the schema of a resource of which Lacks is missing.
-	Short int
-	Lacks int64
+	// Lacking is what is missing for this pod and the node's starved pods before it.
+	Lacking resources.Vector
 }
 
 // findStarved judges the DaemonSet pods that wait for a running node. It leaves out those
@@ -109,16 +108,22 @@ func (b *builder) findStarved(byName map[string]*Node) {
 		room := slices.Clone(node.Free)
 		for _, other := range node.Pods {
 			// A pod without an object is room that is kept for a DaemonSet.
-			if other.Object == nil || other.Object.DeletionTimestamp != nil {
+			if other.Object == nil || kube.Outgoing(other.Object) {
 				room.Add(other.Class.Requests)
 			}
 		}
 		// The pod may be older than its DaemonSet's template, and is judged as it is.
 		need := b.Schema.Vector(requestsOf(pod.Object))
 		need[resources.Pods] = 1
-		if short := need.Short(room); short >= 0 {
-			pod.Class = set.Class
-			node.Starved = append(node.Starved, Starved{pod, set, short, need[short] - room[short]})
+		if need.Fits(room) {
+			continue
 		}
+		if earlier, found := lo.Last(node.Starved); found {
+			need.Add(earlier.Lacking)
+		} else {
+			need.Sub(room)
+		}
+		pod.Class = set.Class
+		node.Starved = append(node.Starved, Starved{pod, set, need})
 	}
 }

@@ -108,6 +108,10 @@ func (n *Node) Settled() bool {
 		!slices.ContainsFunc(n.Object.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == stowage.ReservedTaintKey })
 }
 
+// Starting reports whether the node is on its way to being initialised. One that has been
+// closed before that is not going to be.
+func (n *Node) Starting() bool { return n.Booting && !kube.HasTaint(n.Taints, kube.ClosedTaint) }
+
 // Ready reports whether the node is Ready. One without conditions is taken to be.
 func (n *Node) Ready() bool {
 	return n.Object != nil && (len(n.Object.Status.Conditions) == 0 || kube.Ready(n.Object))

@@ -189,8 +189,7 @@ func taintsOf(m machine, pool *Pool, booting bool) []corev1.Taint {
 	for _, taint := range m.object.Spec.Taints {
 		passing := booting && (isBootTaint(taint) || kube.HasTaint(startup, taint))
 		// The taint of a cordon lags behind spec.unschedulable, which is read below.
-		own := taint.Key == stowage.ReservedTaintKey || taint.Key == stowage.OutgoingTaintKey && taint.Effect == corev1.TaintEffectPreferNoSchedule ||
-			taint.Key == stowage.RebalancingTaintKey
+		own := taint.Key == stowage.ReservedTaintKey || taint.MatchTaint(&kube.AvoidedTaint) || taint.Key == stowage.RebalancingTaintKey
 		if !passing && !own && taint.Key != corev1.TaintNodeUnschedulable {
 			taints = append(taints, taint)
 		}

@@ -35,8 +35,9 @@ type impairment struct {
 
 type scheduledEvent struct {
 	instanceID  string
-	Code        string `xml:"code"`
-	Description string `xml:"description"`
+	Code        string    `xml:"code"`
+	Description string    `xml:"description"`
+	NotBefore   time.Time `xml:"notBefore"`
 }
 
 // Impair makes a status check of an instance fail, as it has for that long.
@@ -44,10 +45,10 @@ func (c *Cloud) Impair(instanceID string, check Check, age time.Duration) (undo 
 	return inject(c, &c.health.impairments, &impairment{instanceID, check, c.now().Add(-age)})
 }
 
-// ScheduleEvent lists maintenance, such as "instance-retirement", for an instance.
+// ScheduleEvent lists maintenance, such as "instance-retirement", for an instance, in two weeks.
 // EC2 starts the description of a past event with "[Completed]" or "[Canceled]".
 func (c *Cloud) ScheduleEvent(instanceID, code, description string) (undo func()) {
-	return inject(c, &c.health.events, &scheduledEvent{instanceID, code, description})
+	return inject(c, &c.health.events, &scheduledEvent{instanceID, code, description, c.now().Add(14 * 24 * time.Hour)})
 }
 
 type checkXML struct {

@@ -56,7 +56,7 @@ func troublesOf(status types.InstanceStatus) (troubles []cloud.Trouble) {
 		// EC2 lists an event for up to a week after its end.
 		text := aws.ToString(event.Description)
 		if !strings.HasPrefix(text, "[Completed]") && !strings.HasPrefix(text, "[Canceled]") {
-			troubles = append(troubles, cloud.Trouble{Kind: cloud.MaintenanceScheduled, InstanceID: id, Event: string(event.Code)})
+			troubles = append(troubles, cloud.Trouble{Kind: cloud.MaintenanceScheduled, InstanceID: id, Event: string(event.Code), Due: aws.ToTime(event.NotBefore).UTC()})
 		}
 	}
 	return troubles

@@ -68,7 +68,7 @@ var _ = Describe("signals", func() {
 		Expect(signals.Troubles(ctx)).To(ConsistOf(
 			cloud.Trouble{Kind: cloud.InstanceCheckFailed, InstanceID: ids[0], Since: w.clock.Now().Add(-time.Minute)},
 			cloud.Trouble{Kind: cloud.SystemCheckFailed, InstanceID: ids[0], Since: w.clock.Now().Add(-time.Hour)},
-			cloud.Trouble{Kind: cloud.MaintenanceScheduled, InstanceID: ids[3], Event: "instance-retirement"},
+			cloud.Trouble{Kind: cloud.MaintenanceScheduled, InstanceID: ids[3], Event: "instance-retirement", Due: w.clock.Now().Add(14 * 24 * time.Hour)},
 		))
 		w.Deny("ec2:DescribeInstanceStatus")
 		_, err := signals.Troubles(ctx)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -156,7 +157,7 @@ func (l *Loop) round(ctx context.Context, full bool) (finished bool, _ error) {
 		d.pending |= ClusterChanged | Unbalanced
 		return false, nil
 	}
-	if periodic && round.Timings != nil {
+	if periodic {
 		d.intervalBegan = cluster.Now
 	}
 	if full {
@@ -170,26 +171,25 @@ func (l *Loop) planDisruption(ctx context.Context, cluster *model.Cluster, kept 
 	defer cancel()
 	round, began := &executor.Round{Cluster: cluster, Full: full}, l.Clock.Now()
 	options, planner := l.settings.Disruption(), lo.Ternary(full, disrupt.Plan, disrupt.Rebalance)
-	options.Kept = kept
+	live := l.Executor.Rebalancing(periodic)
+	options.Kept, options.Rebalancing.Live = kept, &live
 	if rules, usage := l.Policy(); rules != nil {
-		live, withPolicy := l.Executor.Rebalancing(periodic), options
+		withPolicy := options
 		round.Timings = map[*descheduler.Rule]time.Duration{}
 		live.Begin = func(rule *descheduler.Rule) func() {
 			began := l.Clock.Now()
 			return func() { round.Timings[rule] += l.Clock.Since(began) }
 		}
-		withPolicy.Rebalancing.Policy, withPolicy.Rebalancing.Usage, withPolicy.Rebalancing.Live = rules, usage, &live
+		withPolicy.Rebalancing.Policy, withPolicy.Rebalancing.Usage = rules, usage
 		if l.settings.DeschedulerDryRun {
 			decided := disrupt.Rebalance(ctx, cluster, withPolicy)
 			l.warn(ctx, decided)
-			round.DryRun = decided.Evict
+			round.DryRun = slices.DeleteFunc(decided.Evict, func(e plan.Eviction) bool { return e.Reason == plan.ReasonDaemonSet })
 		} else {
 			options, round.Policy = withPolicy, rules
 		}
 	}
-	if round.Plan = plan.New(); full || round.Policy != nil {
-		round.Plan = planner(ctx, cluster, options)
-	}
+	round.Plan = planner(ctx, cluster, options)
 	l.warn(ctx, round.Plan)
 	round.Took, round.TimedOut = l.Clock.Since(began), ctx.Err() != nil
 	return round

@@ -100,7 +100,7 @@ func (o *Options) Register(flags *pflag.FlagSet) {
 	flags.Float64Var(&o.MinSaving, "min-saving", disrupt.DefaultMinSaving, "least that a consolidation must save, in dollars an hour")
 	flags.DurationVar(&o.ExpiryGracePeriod, "expiry-grace-period", disrupt.DefaultExpiryGrace, "how long an expired node may wait for budget and room, and a drifted one for its pods to finish")
 	flags.BoolVar(&o.DisableSurge, "disable-surge", false, "do not start the successor of a Deployment's last ready pod before evicting it")
-	flags.BoolVar(&o.ReplaceForDaemonSets, "replace-nodes-for-daemonsets", false, "replace, within budgets, a node that has no room for a DaemonSet's pending pod")
+	flags.BoolVar(&o.ReplaceForDaemonSets, "replace-nodes-for-daemonsets", false, "replace a node that has no room for a DaemonSet's pending pod, instead of moving some of its pods")
 	o.FeatureGates = FeatureGates{ReservedCapacity: true}
 	flags.Var(&o.FeatureGates, "feature-gates", "comma-separated Name=true or Name=false; unknown names are ignored")
 

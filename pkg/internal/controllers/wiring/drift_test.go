@@ -12,6 +12,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 var _ = Describe("a node of a pool that allows no disruption", func() {
@@ -40,7 +41,8 @@ var _ = Describe("a node of a pool that allows no disruption", func() {
 	expectDrift := func(reason string) {
 		GinkgoHelper()
 		Eventually(current(claim)).Should(haveCondition(karpv1.ConditionDrifted, "True", reason))
-		Eventually(current(node)).Should(HaveField("Spec.Taints", ContainElement(corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectPreferNoSchedule})))
+		reconcileNow(node)
+		Expect(get(node)).NotTo(haveTaint(stowage.OutgoingTaintKey), "a taint would outweigh the soft spreads of new pods")
 	}
 	expectNoDrift := func() {
 		GinkgoHelper()
@@ -109,17 +111,10 @@ var _ = Describe("a node of a pool that allows no disruption", func() {
 		Expect(get(claim)).To(lack(karpv1.ConditionDrifted))
 	})
 
-	It("bears the outgoing taint from its expiry, and not before", func() {
-		edit(node, func() {
-			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectPreferNoSchedule})
-		})
-		expectNoDrift()
-		clk.SetTime(claim.CreationTimestamp.Add(24*time.Hour - time.Second))
-		reconcileNow(node)
-		Expect(get(node)).NotTo(haveTaint(stowage.OutgoingTaintKey))
-		clk.Step(time.Second)
-		reconcileNow(node)
-		Expect(get(node)).To(haveTaint(stowage.OutgoingTaintKey))
+	It("loses the taint that an earlier release gave a drifted node", func() {
+		edit(pool, func() { pool.Spec.Template.Labels["team"] = "db" })
+		edit(node, func() { kube.SetTaint(node, kube.AvoidedTaint, true) })
+		Eventually(current(node)).ShouldNot(haveTaint(stowage.OutgoingTaintKey))
 	})
 
 	It("records its last pod event, and is consolidatable once that is old", func() {

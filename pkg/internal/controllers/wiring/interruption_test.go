@@ -16,6 +16,7 @@ import (
 
 	awsv1 "github.com/stowage-sh/stowage/apis/aws/v1"
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud/aws/controllers/ec2nodeclass"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/zonalshift"
@@ -214,6 +215,16 @@ var _ = Describe("the cloud's warnings", func() {
 		report(cloud.Trouble{Kind: cloud.MaintenanceScheduled, InstanceID: id, Event: "instance-retirement"})
 		Eventually(messages(node, "FailedDraining")).ShouldNot(BeEmpty())
 		Eventually(messages(node, "InstanceUnhealthy")).Should(ConsistOf(ContainSubstring("instance-retirement")))
+		Expect(get(pod)).To(beIntact())
+	})
+
+	It("hurry that drain only once the maintenance is near", func() {
+		due := clk.Now().Add(time.Hour)
+		report(cloud.Trouble{Kind: cloud.MaintenanceScheduled, InstanceID: id, Event: "instance-stop", Due: due})
+		Eventually(current(claim)).Should(beTerminating())
+		Expect(annotations.DrainAtOnce(get(claim))).To(BeFalse())
+		clk.SetTime(due.Add(-29 * time.Minute))
+		Eventually(ticking(claim)).Should(WithTransform(annotations.DrainAtOnce, BeTrue()))
 		Expect(get(pod)).To(beIntact())
 	})
 

@@ -19,6 +19,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/drain"
 	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/nomination"
 )
@@ -212,6 +213,42 @@ var _ = Describe("a move", func() {
 	},
 		Entry("once its template has changed", func() { edit(pool, func() { pool.Spec.Template.Spec.StartupTaints = nil }) }),
 		Entry("after 30 minutes", func() { pass(31 * time.Minute) }))
+
+	It("replaces a node that never initialises but runs a workload, and promises it no pod", func() {
+		begin(func(pool *karpv1.NodePool) {
+			pool.Spec.Template.Spec.StartupTaints = []corev1.Taint{{Key: "example.com/never", Effect: "NoSchedule"}}
+		})
+		seed := unschedulable("seed", "1")
+		dead := awaitClaims(1)[0]
+		node := join(dead)
+		setReady(node, corev1.ConditionTrue)
+		pod := running("tolerant", node, replica)
+		forceDelete(seed)
+		awaitPlan()
+		pass(31*time.Minute, dead)
+		Eventually(ticking(dead)).Should(haveCondition(karpv1.ConditionDrifted, "True", "NotInitialized"))
+		Eventually(current(node)).Should(haveTaint(stowage.OutgoingTaintKey))
+		replacement := awaitReplacement()
+		Expect(evicted(pod)()).To(BeEmpty())
+		target := join(replacement)
+		setReady(target, corev1.ConditionTrue)
+		removeTaint(target, "example.com/never")
+		Eventually(evicted(pod)).Should(HaveLen(1))
+	})
+
+	It("closes the other drifted nodes for a wave, and only so long", func() {
+		begin(func(pool *karpv1.NodePool) { pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: "1"}} })
+		_, first, pods := poolNode("a")
+		_, second, more := poolNode("b")
+		drift()
+		replacement := awaitReplacement()
+		waiting := lo.Ternary(kube.HasTaint(get(first).Spec.Taints, drain.Taint), second, first)
+		Expect(get(waiting)).NotTo(haveTaint(stowage.RebalancingTaintKey))
+		boot(replacement)
+		Eventually(current(waiting)).Should(haveTaint(stowage.RebalancingTaintKey))
+		Eventually(evicted(append(pods, more...)...)).Should(HaveLen(1))
+		Eventually(ticking(waiting)).ShouldNot(haveTaint(stowage.RebalancingTaintKey))
+	})
 
 	It("leaves the empty node for which a pod's volume is being made", func() {
 		begin()

@@ -16,6 +16,7 @@ import (
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/requirements"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/model/catalog"
@@ -25,10 +26,11 @@ import (
 // The reasons of the Drifted condition, in the order in which they are tried. Those of
 // the provider follow.
 const (
-	ReasonNodePool     = "NodePoolDrifted"
-	ReasonRequirements = "RequirementsDrifted"
-	ReasonInstanceType = "InstanceTypeNotFound"
-	ReasonNodeClass    = "NodeClassDrift"
+	ReasonNodePool      = "NodePoolDrifted"
+	ReasonRequirements  = "RequirementsDrifted"
+	ReasonUninitialized = "NotInitialized"
+	ReasonInstanceType  = "InstanceTypeNotFound"
+	ReasonNodeClass     = "NodeClassDrift"
 )
 
 // catalogLag is how long the catalog may take to learn of a type that has launched.
@@ -79,7 +81,7 @@ func (f Facts) Judge() Verdict {
 		f.Class, f.Types = nil, nil
 	}
 	kind, _ := lo.Find(f.Types, func(t *catalog.InstanceType) bool { return t.Name == f.Claim.Labels[corev1.LabelInstanceTypeStable] })
-	if verdict := cmp.Or(f.poolHash(), f.requirements(kind)); verdict.Reason != "" || f.Class == nil {
+	if verdict := cmp.Or(f.poolHash(), f.requirements(kind), f.uninitialized()); verdict.Reason != "" || f.Class == nil {
 		return verdict
 	}
 	return cmp.Or(f.offering(kind), f.classHash(), f.Kind.Drift(f, kind))
@@ -111,6 +113,22 @@ func (f Facts) poolHash() Verdict {
 		return Verdict{}
 	}
 	return Because(ReasonNodePool, "spec.template of NodePool %q has changed", f.Pool.Name)
+}
+
+// uninitialized gets a move for a node that is overdue but runs a workload. Any other is deleted.
+func (f Facts) uninitialized() Verdict {
+	if !kube.Reached(f.Claim, karpv1.ConditionRegistered) || kube.Reached(f.Claim, karpv1.ConditionInitialized) || !Overdue(f.Claim, f.Now) {
+		return Verdict{}
+	}
+	return Because(ReasonUninitialized, "the node is not initialized after %.0f minutes", InitializationTimeout.Minutes())
+}
+
+// InitializationTimeout is how long after its claim's creation a node may become initialised.
+const InitializationTimeout = 30 * time.Minute
+
+// Overdue reports whether a claim has had its time to become initialised.
+func Overdue(claim *karpv1.NodeClaim, now time.Time) bool {
+	return !claim.CreationTimestamp.IsZero() && now.Sub(claim.CreationTimestamp.Time) >= InitializationTimeout
 }
 
 func (f Facts) classHash() Verdict {

@@ -99,9 +99,6 @@ func Shortfall(claim *karpv1.NodeClaim, node *corev1.Node) string {
 	return "The Node has " + strings.Join(short, ", and ") + "; check the class's image, user data and disks"
 }
 
-// InitializationTimeout is how long after its claim's creation a node may become initialised.
-const InitializationTimeout = 30 * time.Minute
-
 // GiveUp says why a node that is not initialised is not worth waiting for, or returns "".
 // overdue means that the fault may lie with its pool. Drift that no edit has caused does
 // not count, as a new node could have it too.
@@ -110,8 +107,8 @@ func GiveUp(claim *karpv1.NodeClaim, now time.Time) (cause string, overdue bool)
 	switch {
 	case drifted.Status == metav1.ConditionTrue && (drifted.Reason == drift.ReasonNodePool || drifted.Reason == drift.ReasonNodeClass):
 		return drifted.Message, false
-	case now.Sub(claim.CreationTimestamp.Time) >= InitializationTimeout:
-		return fmt.Sprintf("%.0f minutes have passed", InitializationTimeout.Minutes()), true
+	case drift.Overdue(claim, now):
+		return fmt.Sprintf("%.0f minutes have passed", drift.InitializationTimeout.Minutes()), true
 	}
 	return "", false
 }

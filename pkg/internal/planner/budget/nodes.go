@@ -33,13 +33,13 @@ type activeBudget struct {
 
 // counted reports whether a node is part of the size that a percentage is taken of.
 func counted(node *model.Node) bool {
-	return !node.Booting && (node.Claim == nil || !meta.IsStatusConditionTrue(node.Claim.Status.Conditions, karpv1.ConditionInstanceTerminating))
+	return !node.Starting() && (node.Claim == nil || !meta.IsStatusConditionTrue(node.Claim.Status.Conditions, karpv1.ConditionInstanceTerminating))
 }
 
 // unavailable reports whether a node spends budget: it does while it is unready or being
 // removed, for any cause, until it is gone.
 func unavailable(node *model.Node) bool {
-	return !node.Booting && (node.Deleting || node.Leaving || !node.Ready())
+	return !node.Starting() && (node.Deleting || node.Leaving || !node.Ready())
 }
 
 // going reports whether a node is on its way out. One whose drain has hung does not count,

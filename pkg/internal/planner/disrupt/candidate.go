@@ -176,7 +176,7 @@ func blockerOf(c *candidate) *budget.Hold {
 	switch {
 	case c.Pool.Unusable != "" && !c.Pool.Static:
 		return budget.Holdf(plan.HoldPolicy, "NodePool %q %s", c.Pool.Name, c.Pool.Unusable).Fixf("its nodes stay")
-	case c.Booting || c.Ready() && !c.Settled():
+	case c.Starting(), !c.Booting && c.Ready() && !c.Settled():
 		return budget.Holdf(plan.HoldBusy, "The node is starting").Fixf("it is judged once it is initialised and open")
 	default:
 		return cmp.Or(handingOver(c.Node), unpredictable(c.pods))

@@ -12,7 +12,10 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/provision"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/rebalance"
+	"github.com/stowage-sh/stowage/pkg/internal/scheduling"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -52,6 +55,7 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 	usable := lo.Keyify(append(lo.Without(p.destinations, sources...), replacements...))
 	open := lo.Filter(p.Open, func(node *model.Node, _ int) bool { return lo.HasKey(usable, node) })
 
+	avoid := p.outgoingWithRoom(pods, sources)
 	// Pods keep the room that is held for them, unless that leaves others without.
 	if len(p.fit(ctx, pods, open, checkEffort)) > 0 {
 		for _, pod := range pods {
@@ -63,7 +67,22 @@ func Check(ctx context.Context, cluster *model.Cluster, options Options, active 
 			return Verdict{Obstacle: message.Newf("Pod %s no longer has a place on the other nodes", stuck[0].Name).String()}
 		}
 	}
-	return Verdict{Place: inOrder(pods, replacements)}
+	return Verdict{Place: inOrder(pods, replacements), Avoid: avoid}
+}
+
+// outgoingWithRoom returns the nodes that are due to go and would take one of pods. Of many
+// it returns the emptiest, to which kube-scheduler is drawn.
+func (p *planner) outgoingWithRoom(pods []*model.Pod, sources []*model.Node) (names []string) {
+	classes := lo.Uniq(placement.Classes(pods))
+	roomy := lo.FilterMap(p.candidates, func(c *candidate, _ int) (*model.Node, bool) {
+		return c.Node, c.outgoing() && !slices.Contains(sources, c.Node) &&
+			slices.ContainsFunc(classes, func(class *model.PodClass) bool { return !scheduling.CheckNode(class, c.Node).Rejected() })
+	})
+	slices.SortStableFunc(roomy, func(a, b *model.Node) int { return cmp.Compare(b.Free.Size(), a.Free.Size()) })
+	for _, node := range lo.Slice(roomy, 0, rebalance.MaxAvoided) {
+		names = append(names, node.Name)
+	}
+	return names
 }
 
 // newPodHold returns a hold if a pod has arrived since the move was planned that

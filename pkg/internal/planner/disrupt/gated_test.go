@@ -218,6 +218,50 @@ var _ = Describe("a node that starves a DaemonSet", func() {
 		Expect(result).To(blocks("b", plan.HoldBudget, "DaemonSetDoesNotFit, but stays"))
 	})
 
+	Describe("without the setting", func() {
+		// An m5.large has 1930m, so these pods leave the agent 370m short.
+		crowded := func(pool *karpv1.NodePool, nodes []string, options ...PodOption) *model.Cluster {
+			cluster := Cluster(pool, agent)
+			for _, name := range nodes {
+				Add(cluster, Node(name, pool, "m5.large", A), Awaiting(agent, name))
+				for app, cpu := range map[string]string{"tiny": "100m", "small": "300m", "middle": "400m", "large": "1000m"} {
+					Add(cluster, With(running(app, name, Size(cpu, "100Mi")), options...))
+				}
+			}
+			return cluster
+		}
+
+		It("loses the fewest and smallest pods that make room, within the budget", func() {
+			result := roundOf(crowded(poolWith(one), []string{"a", "b"}))
+			Expect(result.Remove).To(BeEmpty())
+			Expect(result.Launch).To(HaveLen(1))
+			Expect(result.Evict).To(ConsistOf(And(
+				HaveField("Pod", ContainSubstring("middle")), HaveField("From", "a"), HaveField("To", result.Launch[0].Name), HaveField("Reason", plan.ReasonDaemonSet))))
+		})
+
+		It("loses two pods where no movable one is enough, and uses room that there is", func() {
+			pool := poolWith(one)
+			cluster := crowded(pool, []string{"a"}, func(pod *corev1.Pod) {
+				if pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() >= 400 {
+					pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+				}
+			})
+			Add(cluster, Node("roomy", pool, "m5.large", A))
+			result := roundOf(cluster)
+			Expect(result.Launch).To(BeEmpty())
+			Expect(result.Evict).To(ConsistOf(HaveField("Pod", ContainSubstring("small")), HaveField("Pod", ContainSubstring("tiny"))))
+		})
+
+		It("loses no pod if that is forbidden, or would not make room", func() {
+			Expect(roundOf(crowded(poolWith(karpv1.Budget{Nodes: "0", Reasons: []karpv1.DisruptionReason{"Drifted"}}), []string{"a"})).Evict).To(BeEmpty())
+			Expect(roundOf(crowded(poolWith(one), []string{"a"}, func(pod *corev1.Pod) {
+				if pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() > 100 {
+					annotated(karpv1.DoNotDisruptAnnotationKey, "true")(pod)
+				}
+			})).Evict).To(BeEmpty())
+		})
+	})
+
 	It("stays if the new node would starve it too", func() {
 		late := DaemonSet("late", Size("500m", "100Mi"), Selecting("example.com/discovered", "true"))
 		pool, settings := poolWith(one, "m5.xlarge"), usual

@@ -51,4 +51,7 @@ type Verdict struct {
 	// order in which to evict: nodes that were there before come first, and within
 	// each the largest pods.
 	Place []plan.Placement
+	// Avoid holds the nodes that are due to go themselves, and that kube-scheduler might
+	// pick for a successor.
+	Avoid []string
 }

@@ -27,10 +27,14 @@ func Rebalance(ctx context.Context, cluster *model.Cluster, options Options) *pl
 
 // rebalance goes before the moves that save money, which then keep off its nodes.
 func (p *planner) rebalance(ctx context.Context, cluster *model.Cluster) {
-	if p.Rebalancing.Policy == nil {
+	starved := p.free(func(c *candidate) bool {
+		return len(c.Starved) > 0 && !c.outgoing() && (c.blocker == nil || c.blocker.Cause == plan.HoldSuccessor)
+	})
+	if p.Rebalancing.Policy == nil && len(starved) == 0 {
 		return
 	}
 	round := rebalance.Round{Cluster: cluster, Supply: p.Supply, Ledger: p.ledger, Judge: p.judge, Open: slices.Clone(p.destinations)}
+	round.Starved, round.Movable = nodesOf(starved), func(pod *model.Pod) bool { return p.unmovable([]*model.Pod{pod}) == nil }
 	round.Kept = func(node *model.Node) bool { return !p.Kept.allows(node.Name, MovePods) }
 	for _, node := range p.Open {
 		switch {

@@ -1,6 +1,6 @@
-// Package rebalance plans the evictions that a descheduler policy asks for. A pod
-// moves only if the simulation gives its successor a better place, which
-// kube-scheduler can be made to choose. designs/rebalancing.md has the reasons.
+// Package rebalance plans the evictions that make room for DaemonSets, and those that a
+// descheduler policy asks for. A pod moves only if the simulation gives its successor a
+// better place, which kube-scheduler can be made to choose. designs/rebalancing.md has the reasons.
 package rebalance
 
 import (
@@ -75,6 +75,9 @@ type Round struct {
 	Held []*model.Node
 	// Kept reports whether a node must lose no pod.
 	Kept func(*model.Node) bool
+	// Starved holds the nodes on which room is to be made, by moving pods that are Movable.
+	Starved []*model.Node
+	Movable func(*model.Pod) bool
 }
 
 // Move is one eviction. Its pod is bound to its destination, if it has one.
@@ -134,11 +137,15 @@ type planner struct {
 	failed map[attempt]bool
 }
 
-// Run plans one pass of the policy, which must be set, on the round's snapshot and ledger.
+// Run plans one pass on the round's snapshot and ledger.
 // If ctx ends early, the result holds the moves that were found so far.
 func Run(ctx context.Context, round Round, options Options) Result {
 	snap, policy := round.Supply.Snapshot, options.Policy
 	p := &planner{Options: options, Round: round, snap: snap, facts: evictorFacts(round.Cluster), evicted: map[string]bool{}, rolling: rollouts(snap.Pods, snap.Now)}
+	p.apply(ctx, roomRule)
+	if policy == nil {
+		return p.Result
+	}
 	round.Ledger.Cap(budget.Caps{PerNode: policy.MaxPerNode, PerNamespace: policy.MaxPerNamespace, Total: policy.MaxTotal}, lo.FromPtr(options.Live).Evicted)
 	p.sources = slices.DeleteFunc(slices.Clone(round.Running), func(node *model.Node) bool { return !round.Judge.Selected(node) })
 	for _, rule := range policy.Rules {
@@ -157,6 +164,8 @@ func (p *planner) apply(ctx context.Context, rule *descheduler.Rule) {
 	p.failed, p.work = map[attempt]bool{}, 0
 	earlier := len(p.Launches)
 	switch rule.Strategy {
+	case roomRule.Strategy:
+		p.makeRoom(ctx)
 	case descheduler.NodeTaints, descheduler.PodAntiAffinity:
 		p.repairFaults(ctx, rule)
 	case descheduler.NodeAffinity:

@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// maxAvoided is the most nodes that are closed for one pod.
-	maxAvoided = 25
+	// MaxAvoided is the most nodes that are closed for one pod or move.
+	MaxAvoided = 25
 	// maxDestinations bounds the destinations that are judged in full for one pod.
 	maxDestinations = 100
 	// maxRivals bounds the nodes that a destination is compared with. A successor has
@@ -213,7 +213,7 @@ func (s *search) steer(target *model.Node) bool {
 	rivals := lo.Filter(ranking, func(choice scheduling.Choice, at int) bool {
 		return choice.Node != target && (at < maxRivals || choice.Node == s.from)
 	})
-	most := maxAvoided
+	most := MaxAvoided
 	if kube.Tolerates(&s.pod.Object.Spec, rebalancingTaint) {
 		most = 0
 	}

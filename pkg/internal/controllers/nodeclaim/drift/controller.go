@@ -1,5 +1,5 @@
-// Package drift keeps the Drifted condition of NodeClaims current, and steers
-// pods away from the nodes that have drifted or expired.
+// Package drift keeps the Drifted condition of NodeClaims current, and closes
+// the nodes that have to go but cannot yet.
 package drift
 
 import (

@@ -5,30 +5,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/samber/lo"
-
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
-	"github.com/stowage-sh/stowage/apis/stowage"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations/drifthash"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
+	"github.com/stowage-sh/stowage/pkg/internal/lifecycle/registration"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
-var (
-	outgoingTaint = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectPreferNoSchedule}
-	closedTaint   = corev1.Taint{Key: stowage.OutgoingTaintKey, Effect: corev1.TaintEffectNoSchedule}
-)
-
-// Outgoing keeps the outgoing taint on exactly the nodes whose claim has drifted
-// or expired. Without it, the pods of one such node would move to the next.
-// It closes such a node while that waits for pods to finish, or new ones would keep it for good.
+// Outgoing closes a node that has drifted or expired while it waits for pods to finish, as
+// new ones would keep it for good. It also closes one that is not going to be initialised.
 type Outgoing struct {
 	controllers.Env
 	// Paused and KeepAdopted are the settings under which a node is not going to be replaced.
@@ -49,29 +42,41 @@ func (o *Outgoing) Register() error {
 func (o *Outgoing) Reconcile(ctx context.Context, node *corev1.Node) (time.Duration, error) {
 	claim := o.State.ClaimOf(node)
 	due, wait := outgoing(claim, o.Clock.Now())
-	// It stays closed once the pods have finished, until its move begins.
-	closed := due && node.Annotations[karpv1.DoNotDisruptAnnotationKey] != "true" && o.replaceable(claim) &&
-		(kube.HasTaint(node.Spec.Taints, closedTaint) || slices.ContainsFunc(o.State.PodsOn(node.Name), kube.HasWorkToLose))
+	closed := due && node.Annotations[karpv1.DoNotDisruptAnnotationKey] != "true" && o.closes(node, claim)
 	if due {
 		wait = budgetInterval
 	}
-	if due == kube.HasTaint(node.Spec.Taints, outgoingTaint) && closed == kube.HasTaint(node.Spec.Taints, closedTaint) {
+	if closed == kube.HasTaint(node.Spec.Taints, kube.ClosedTaint) && !kube.HasTaint(node.Spec.Taints, kube.AvoidedTaint) {
 		return wait, nil
 	}
 	_, err := write.Patch(ctx, o.Client, node, func(node *corev1.Node) {
-		kube.SetTaint(node, outgoingTaint, due)
-		kube.SetTaint(node, closedTaint, closed)
+		kube.SetTaint(node, kube.ClosedTaint, closed)
+		kube.SetTaint(node, kube.AvoidedTaint, false)
 	})
 	return wait, err
+}
+
+// closes reports whether a node that is due to go is to take no more pods.
+func (o *Outgoing) closes(node *corev1.Node, claim *karpv1.NodeClaim) bool {
+	pool := o.State.Pools.Get(kube.PoolName(claim))
+	if pool == nil || !grows(pool, claim) {
+		return false
+	}
+	if cause, _ := registration.GiveUp(claim, o.Clock.Now()); cause != "" && !kube.Reached(claim, karpv1.ConditionInitialized) {
+		return true
+	}
+	// It stays closed once the pods have finished, until its move begins.
+	return o.replaceable(pool, claim) &&
+		(kube.HasTaint(node.Spec.Taints, kube.ClosedTaint) || slices.ContainsFunc(o.State.PodsOn(node.Name), kube.HasWorkToLose))
 }
 
 // budgetInterval is how soon a change in the budgets is noticed.
 const budgetInterval = time.Minute
 
 // replaceable reports whether the settings and budgets would let a claim that is due go now.
-func (o *Outgoing) replaceable(claim *karpv1.NodeClaim) bool {
-	pool, drifted := o.State.Pools.Get(kube.PoolName(claim)), kube.Reached(claim, karpv1.ConditionDrifted)
-	return pool != nil && grows(pool, claim) && !o.Paused && (!drifted || !o.KeepAdopted || !drifthash.Adopted(claim)) &&
+func (o *Outgoing) replaceable(pool *karpv1.NodePool, claim *karpv1.NodeClaim) bool {
+	drifted := kube.Reached(claim, karpv1.ConditionDrifted)
+	return !o.Paused && (!drifted || !o.KeepAdopted || !drifthash.Adopted(claim)) &&
 		budget.Allowed(pool.Spec.Disruption.Budgets, 1, lo.Ternary(drifted, plan.ReasonDrifted, plan.ReasonExpired), o.Clock.Now()) > 0
 }
 

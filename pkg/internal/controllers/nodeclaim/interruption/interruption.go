@@ -7,14 +7,12 @@ import (
 	"context"
 	"path"
 
+	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/samber/lo"
-
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
-	"github.com/stowage-sh/stowage/pkg/internal/cloud"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 )
@@ -32,11 +30,10 @@ func claimsByInstance(env controllers.Env) map[string]*karpv1.NodeClaim {
 }
 
 // giveUp deletes a claim, and reports whether it was this call that did. reason
-// labels the disruption metric.
-func giveUp(ctx context.Context, env controllers.Env, claim *karpv1.NodeClaim, reason string) (bool, error) {
+// labels the disruption metric. Unless it is urgent, the drain takes its time to spare the pods.
+func giveUp(ctx context.Context, env controllers.Env, claim *karpv1.NodeClaim, reason string, urgent bool) (bool, error) {
 	const eventReason, message = "TerminatingOnInterruption", "The node is being drained because of an interruption"
-	// Maintenance is scheduled days ahead, which leaves the drain time to spare the pods.
-	if reason != string(cloud.ScheduledChange) && !annotations.DrainAtOnce(claim) {
+	if urgent && !annotations.DrainAtOnce(claim) {
 		var err error
 		if claim, err = write.PatchAnyVersion(ctx, env.Client, claim, annotations.SetDrainAtOnce); err != nil {
 			return false, lo.Ternary(apierrors.IsInvalid(err), nil, client.IgnoreNotFound(err))

@@ -131,6 +131,6 @@ func (l *Listener) react(ctx context.Context, kind cloud.NoticeKind, claim *karp
 		l.Signals.Avoid(claim.Labels[corev1.LabelInstanceTypeStable], claim.Labels[corev1.LabelTopologyZone], claim.Labels[karpv1.CapacityTypeLabelKey], r.avoid)
 	}
 	l.Tell(l.Events.Warning, claim, r.event, r.message)
-	_, err := giveUp(ctx, l.Env, claim, string(kind))
+	_, err := giveUp(ctx, l.Env, claim, string(kind), kind != cloud.ScheduledChange)
 	return err
 }

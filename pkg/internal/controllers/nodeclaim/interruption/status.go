@@ -25,6 +25,8 @@ const (
 	StatusInterval = time.Minute
 	// failureLimit is how long a check may fail.
 	failureLimit = 2 * time.Minute
+	// maintenanceLead is how long before scheduled maintenance a drain stops waiting for successors.
+	maintenanceLead = 30 * time.Minute
 )
 
 // StatusChecker acts on the cloud's status checks. It runs on the leader.
@@ -91,7 +93,8 @@ func (s *StatusChecker) force(ctx context.Context, trouble cloud.Trouble, claim 
 
 func (s *StatusChecker) replace(ctx context.Context, trouble cloud.Trouble, claim *karpv1.NodeClaim, reason, message string) error {
 	s.Tell(s.Events.Warning, claim, "InstanceUnhealthy", message)
-	deleted, err := giveUp(ctx, s.Env, claim, reason)
+	urgent := trouble.Kind != cloud.MaintenanceScheduled || !trouble.Due.IsZero() && trouble.Due.Sub(s.Clock.Now()) <= maintenanceLead
+	deleted, err := giveUp(ctx, s.Env, claim, reason, urgent)
 	if deleted {
 		log.FromContext(ctx).Info("gave up an instance", "NodeClaim", claim.Name, "cause", message)
 		metrics.InstancesUnhealthy.WithLabelValues(string(trouble.Kind)).Inc()
