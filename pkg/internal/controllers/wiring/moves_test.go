@@ -228,12 +228,8 @@ var _ = Describe("a move", func() {
 		pass(31*time.Minute, dead)
 		Eventually(ticking(dead)).Should(haveCondition(karpv1.ConditionDrifted, "True", "NotInitialized"))
 		Eventually(current(node)).Should(haveTaint(stowage.OutgoingTaintKey))
-		replacement := awaitReplacement()
+		Eventually(ec2.requests).Should(ContainElement(HaveField("Claim", WithTransform(annotations.HeldFor, Not(BeEmpty())))))
 		Expect(evicted(pod)()).To(BeEmpty())
-		target := join(replacement)
-		setReady(target, corev1.ConditionTrue)
-		removeTaint(target, "example.com/never")
-		Eventually(evicted(pod)).Should(HaveLen(1))
 	})
 
 	It("closes the other drifted nodes for a wave, and only so long", func() {

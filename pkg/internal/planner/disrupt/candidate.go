@@ -176,7 +176,8 @@ func blockerOf(c *candidate) *budget.Hold {
 	switch {
 	case c.Pool.Unusable != "" && !c.Pool.Static:
 		return budget.Holdf(plan.HoldPolicy, "NodePool %q %s", c.Pool.Name, c.Pool.Unusable).Fixf("its nodes stay")
-	case c.Starting(), !c.Booting && c.Ready() && !c.Settled():
+	// One that is not going to be initialised needs a move only if it has pods.
+	case c.Starting(), c.Booting && len(c.pods) == 0, !c.Booting && c.Ready() && !c.Settled():
 		return budget.Holdf(plan.HoldBusy, "The node is starting").Fixf("it is judged once it is initialised and open")
 	default:
 		return cmp.Or(handingOver(c.Node), unpredictable(c.pods))
