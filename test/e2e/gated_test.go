@@ -224,14 +224,14 @@ var _ = Describe("A DaemonSet that has outgrown its nodes", Label("long"), func(
 		s.daemonSet(ctx, "agent")
 		s.service(ctx, "large", 2, requesting(corev1.ResourceCPU, "1300m"))
 		s.service(ctx, "small", 2, requesting(corev1.ResourceCPU, "400m"))
-		before := nodeNames(s.settleOn(ctx, 4, 2))
+		before := nodeNames(s.settleOn(ctx, 2, 4))
 		witness := s.watch(ctx)
 
 		agent := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "agent"}}
 		patch(ctx, &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: s.name}}, `{"spec":{"disruption":{"budgets":[{"nodes":"1"}]}}}`)
 		patch(ctx, agent, `{"spec":{"template":{"spec":{"containers":[{"name":"main","image":"registry.k8s.io/pause:3.10","resources":{"requests":{"cpu":"500m"}}}]}}}}`)
 		Eventually(ctx, reread, 2*patience).WithArguments(agent).Should(HaveField("Status", And(HaveField("UpdatedNumberScheduled", int32(3)), HaveField("NumberReady", int32(3)))))
-		Expect(nodeNames(s.settleOn(ctx, 4, 3))).To(ContainElements(before))
+		Expect(nodeNames(s.settleOn(ctx, 3, 4))).To(ContainElements(before))
 		Expect(witness.Report()).To(And(HaveField("Faults", BeEmpty()), HaveField("Outages", BeEmpty()), HaveField("Evictions", 2)))
 	})
 
