@@ -140,7 +140,7 @@ var _ = DescribeTable("A whole pool goes a few nodes at a time, launches first a
 	}))
 
 var _ = It("keeps a soft spread while a pool is replaced", Label("long"), func(ctx context.Context) {
-	s := newScene(ctx, "soft-spread", "m5.xlarge")
+	s := newScene(ctx, "soft-drift", "m5.xlarge")
 	s.service(ctx, "anchor", 4, antiAffinity(corev1.LabelHostname))
 	s.settle(ctx, 4)
 	patch(ctx, &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: s.name}}, `{"spec":{"template":{"metadata":{"labels":{"revision":"2"}}}}}`)
