@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"slices"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -71,9 +72,14 @@ func (r *replay) checkJobPod(pod *corev1.Pod, how string) {
 		return
 	}
 	r.takenFrom[job.UID]++
-	if !ptr.Deref(job.Spec.Suspend, false) && pod.Annotations[safeToEvict] != "true" && !r.isDoomed(pod.Spec.NodeName) {
+	if !ptr.Deref(job.Spec.Suspend, false) && pod.Annotations[safeToEvict] != "true" && !r.isDoomed(pod.Spec.NodeName) && !r.isRepelling(pod.Spec.NodeName) {
 		r.outage("the pod %s/%s was %s before it had finished its Job", pod.Namespace, pod.Name, how)
 	}
+}
+
+// isRepelling reports whether a user has tainted a node. A descheduler policy may then move any of its pods.
+func (r *replay) isRepelling(node string) bool {
+	return slices.ContainsFunc(ptr.Deref(r.nodes[node], corev1.Node{}).Spec.Taints, func(taint corev1.Taint) bool { return strings.HasPrefix(taint.Key, "example.com/") })
 }
 
 // applyJob finds the restarts that no loss of a pod has accounted for.

@@ -264,6 +264,9 @@ var _ = Describe("A workload", func() {
 		},
 			Entry("that has succeeded", func() { pod.Status.Phase = corev1.PodSucceeded }),
 			Entry("that is safe to evict", func() { pod.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"} }),
+			Entry("whose node a user has tainted", func() {
+				s.write(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "host"}, Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "example.com/broken"}}}})
+			}),
 			Entry("whose Job has gone", func() { s.remove(job) }),
 		)
 
