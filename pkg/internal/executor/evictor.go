@@ -79,7 +79,8 @@ func (e *Evictor) workloads(now time.Time, pools []*karpv1.NodePool, pdbs budget
 	return &budget.Workloads{
 		Now: now, PDBs: pdbs, NoSurge: e.noSurge, Awaited: awaited,
 		Pods: e.State.PodsOfWorkload, Deployment: e.State.Deployments.Get, StatefulSet: e.State.StatefulSets.Get, PVC: e.State.PVCs.Get,
-		Spent: lo.MapValues(e.spent, func(spentPod, types.UID) bool { return true }),
+		NodeGone: func(name string) bool { return e.State.Nodes.Get(name) == nil },
+		Spent:    lo.MapValues(e.spent, func(spentPod, types.UID) bool { return true }),
 	}
 }
 

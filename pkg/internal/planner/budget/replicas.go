@@ -49,7 +49,12 @@ func (w *Workloads) replicasOf(pod *corev1.Pod) *replicas {
 }
 
 func (w *Workloads) serves(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && !kube.Outgoing(pod) && !w.Spent[pod.UID] && podReady(pod)
+	return w.healthy(pod) && !kube.Surging(pod) && !w.Spent[pod.UID]
+}
+
+// healthy reports whether a PodDisruptionBudget should count a pod.
+func (w *Workloads) healthy(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && podReady(pod) && (w.NodeGone == nil || !w.NodeGone(pod.Spec.NodeName))
 }
 
 func (w *Workloads) count(workload kube.WorkloadRef) *replicas {

@@ -53,6 +53,9 @@ type Workloads struct {
 	Deployment  func(string) *appsv1.Deployment
 	StatefulSet func(string) *appsv1.StatefulSet
 	PVC         func(string) *corev1.PersistentVolumeClaim
+	// NodeGone, if it is set, reports whether a node has been removed. Its pods look ready until
+	// they are collected, a minute or more later.
+	NodeGone func(name string) bool
 	// Awaited gains a baseline with each workload that Spend begins to evict.
 	Awaited annotations.Awaited
 	// Spent holds the pods that are on their way out, although they may not look it yet.
@@ -90,6 +93,8 @@ func (w *Workloads) judge(pod *corev1.Pod, budgets cover) Verdict {
 	}
 	surges := (r.ready == 1 || budgets.allowsNoneEver()) && budgets.allowsSurge() && w.canSurge(pod, r)
 	switch {
+	case w.overstates(budgets, r):
+		return Verdict{Wait, Holdf(plan.HoldSuccessor, "PodDisruptionBudget %s counts a pod of %s that is no longer ready", budgets[0].Name, r)}
 	case len(budgets) > 0 && !surges:
 		return Verdict{}
 	case r.owed() > 0 && (r.ready == 1 || r.owed() >= max(1, r.wanted/4) || w.Now.Sub(r.baseline.At) >= batchWindow):
@@ -102,6 +107,16 @@ func (w *Workloads) judge(pod *corev1.Pod, budgets cover) Verdict {
 			Fixf("that is tried again after %.0f minutes", ReadyTimeout.Minutes())}
 	}
 	return Verdict{Step: Surge}
+}
+
+// overstates reports whether a budget of one workload would allow an eviction only because its
+// status is behind the pods. The Eviction API goes by that status alone.
+func (w *Workloads) overstates(budgets cover, r *replicas) bool {
+	if len(budgets) != 1 || budgets[0].allowed <= 0 {
+		return false
+	}
+	status := budgets[0].Status
+	return int(status.ExpectedPods) == r.wanted && r.ready <= int(status.DesiredHealthy) && lo.CountBy(r.pods, w.healthy) < int(status.CurrentHealthy)
 }
 
 // Spend counts a pod as gone, and returns the baseline that its workload is to get back to.

@@ -62,6 +62,7 @@ func (s *service) judge() *budget.Workloads {
 		Pods:       func(kube.WorkloadRef) []*corev1.Pod { return s.pods },
 		Deployment: func(string) *appsv1.Deployment { return s.deployment },
 		PVC:        func(string) *corev1.PersistentVolumeClaim { return s.claim },
+		NodeGone:   func(name string) bool { return name == "gone" },
 	}
 }
 
@@ -288,5 +289,25 @@ var _ = Describe("starting a successor first", func() {
 			s.now = s.now.Add(budget.ReadyTimeout)
 			Expect(s.step(old)).To(Equal(budget.Surge))
 		})
+	})
+})
+
+var _ = Describe("a pod that only looks ready", func() {
+	DescribeTable("is not left to a PodDisruptionBudget that still counts it", func(lose func(*service)) {
+		s := newService(5)
+		s.cover(4)
+		Expect(s.step(s.pods[0])).To(Equal(budget.Evict))
+		lose(s)
+		Expect(s.step(s.pods[0])).To(Equal(budget.Wait))
+	},
+		Entry("on a node that is gone", func(s *service) { s.pods[4].Spec.NodeName = "gone" }),
+		Entry("once it has been collected", func(s *service) { s.pods = s.pods[:4] }),
+	)
+
+	It("does not stand in for the last one that serves", func() {
+		s := newService(2)
+		Expect(s.step(s.pods[0])).To(Equal(budget.Evict))
+		s.pods[1].Spec.NodeName = "gone"
+		Expect(s.step(s.pods[0])).To(Equal(budget.Surge))
 	})
 })
