@@ -87,3 +87,10 @@ const (
 // DrainAtOnceAnnotation is "true" on a NodeClaim whose drain is to wait for no turn, new node
 // or successor, as when the cloud is taking its instance away. Users may set it.
 const DrainAtOnceAnnotation = Domain + "/drain-at-once"
+
+// RunsForAnnotation and ReadyAfterAnnotation are for the pods of a timeline. Each holds a
+// duration from the pod's binding, and tells the simulated cluster alone how the pod behaves.
+const (
+	RunsForAnnotation    = Domain + "/runs-for"
+	ReadyAfterAnnotation = Domain + "/ready-after"
+)

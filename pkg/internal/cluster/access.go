@@ -9,9 +9,9 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,8 +29,8 @@ type Access struct {
 	Client *write.Client
 	Live   client.Reader
 	State  *cache.State
-	// Core is a client of the core API group, for evictions.
-	Core   rest.Interface
+	// Evict asks the Eviction API once.
+	Evict  func(context.Context, *policyv1.Eviction) error
 	Events *events.Recorder
 	Clock  clock.Clock
 }

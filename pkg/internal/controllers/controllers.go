@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/cloud"
@@ -38,7 +37,7 @@ type Env struct {
 	cluster.Access
 	// Name is the controller's, in logs and metrics.
 	Name    string
-	Manager manager.Manager
+	Runtime Runtime
 	Cloud   cloud.Provider
 }
 

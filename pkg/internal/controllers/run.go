@@ -8,9 +8,7 @@ import (
 	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -19,15 +17,6 @@ import (
 
 // conflictDelay gives the cache time to catch up after a stale write.
 const conflictDelay = 250 * time.Millisecond
-
-// Controller begins a controller with the Env's name. Its retries stay frequent, because
-// a failure keeps pods waiting or an instance running.
-func (e Env) Controller(workers int) *builder.Builder {
-	return builder.ControllerManagedBy(e.Manager).Named(e.Name).WithOptions(controller.Options{
-		MaxConcurrentReconciles: workers,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second),
-	})
-}
 
 // Reconciler takes the next step for a cluster-scoped object. It is due again after
 // wait, or only on a change if wait is 0.
@@ -84,9 +73,9 @@ type Periodic struct {
 	Wake <-chan struct{}
 }
 
-// Every adds a Periodic to the manager.
+// Every adds a Periodic to the Runtime.
 func (e Env) Every(interval time.Duration, task func(context.Context) error) error {
-	return e.Manager.Add(Periodic{Env: e, Interval: interval, Task: task})
+	return e.Runtime.Repeat(Periodic{Env: e, Interval: interval, Task: task})
 }
 
 // Start runs the task at once, and then at intervals until ctx ends. It logs each failure.

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/annotations"
@@ -117,7 +118,7 @@ func (e *Evictions) Send(ctx context.Context) (evicted []*corev1.Pod) {
 	queues := lo.PartitionBy(admitted, func(next eviction) string { return cmp.Or(e.Workloads.PDBs.Name(next.pod), string(next.pod.UID)) })
 	var mu sync.Mutex
 	// Every eviction is visited, even after ctx has ended, to take back what was spent for it.
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), write.Parallel, len(queues), func(i int) {
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), write.Workers(ctx), len(queues), func(i int) {
 		for _, next := range queues[i] {
 			if ctx.Err() != nil {
 				e.evictor.failed(next, true, e.Workloads.Now)
@@ -173,11 +174,10 @@ func (e *Evictions) surge(ctx context.Context, next eviction) error {
 
 // evict removes this very pod, unless it has been given do-not-disrupt since it was cached.
 func (e *Evictions) evict(ctx context.Context, pod *corev1.Pod) error {
-	core := e.evictor.Core
 	// The API server knows nothing of the annotation, so the eviction is tied to a version
 	// that lacks it. The cached version will not do: a conflict spends the PDB all the same.
 	var found corev1.PodList
-	if err := core.Get().Namespace(pod.Namespace).Resource("pods").Param("fieldSelector", "metadata.name="+pod.Name).Do(ctx).Into(&found); err != nil {
+	if err := e.evictor.Live.List(ctx, &found, client.InNamespace(pod.Namespace), client.MatchingFields{"metadata.name": pod.Name}); err != nil {
 		return err
 	}
 	if len(found.Items) != 1 || found.Items[0].UID != pod.UID || kube.Surging(&found.Items[0]) != kube.Surging(pod) {
@@ -188,15 +188,12 @@ func (e *Evictions) evict(ctx context.Context, pod *corev1.Pod) error {
 	if value := current.Annotations[key]; value != "" && value != pod.Annotations[key] {
 		return apierrors.NewTooManyRequests("it has just been given the annotation "+key, 0)
 	}
-	eviction := &policyv1.Eviction{
+	return e.evictor.Evict(ctx, &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{
 			GracePeriodSeconds: e.GraceSeconds, Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &current.ResourceVersion},
 		},
-	}
-	// By default the client would sit out a refusal's Retry-After, ten times over.
-	return core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(eviction).MaxRetries(0).Do(ctx).Error()
+	})
 }
 
 // Gone reports whether the pod no longer exists as it was judged. One that has only

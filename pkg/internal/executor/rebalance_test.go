@@ -144,7 +144,7 @@ var _ = Describe("Rebalancing", Label("server"), Ordered, ContinueOnFailure, fun
 	}
 	newLeader := func() {
 		access := cluster.Access{
-			Client: write.NewClient(apiClient, clk), Live: apiClient, Core: core.RESTClient(), State: cached, Events: events.NewRecorder(apiClient, clk), Clock: clk,
+			Client: write.NewClient(apiClient, clk), Live: apiClient, Evict: write.Evicter(core.RESTClient()), State: cached, Events: events.NewRecorder(apiClient, clk), Clock: clk,
 		}
 		e = New(Env{Access: access, Evictor: NewEvictor(access, false)}, disrupt.Options{})
 		r = e.rebalancer

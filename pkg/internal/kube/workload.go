@@ -1,10 +1,12 @@
 package kube
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -71,4 +73,21 @@ func RunsToCompletion(pod *corev1.Pod) bool {
 func HasWorkToLose(pod *corev1.Pod) bool {
 	safe := pod.Annotations[SafeToEvictAnnotation]
 	return Workload(pod) && (safe == "false" || safe != "true" && RunsToCompletion(pod))
+}
+
+// ActivePods is how many pods the Job controller would run now.
+func ActivePods(job *batchv1.Job) int32 {
+	ended := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Status == corev1.ConditionTrue && slices.Contains(
+			[]batchv1.JobConditionType{batchv1.JobComplete, batchv1.JobFailed, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget}, c.Type)
+	})
+	// Without completions, the first pod to succeed ends the Job.
+	if ended || job.Status.CompletionTime != nil || lo.FromPtr(job.Spec.Suspend) || job.Spec.Completions == nil && job.Status.Succeeded > 0 {
+		return 0
+	}
+	parallelism := lo.FromPtrOr(job.Spec.Parallelism, 1)
+	if job.Spec.Completions == nil {
+		return parallelism
+	}
+	return min(parallelism, max(0, *job.Spec.Completions-job.Status.Succeeded))
 }

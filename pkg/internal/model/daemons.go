@@ -11,8 +11,8 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/kube/resources"
 )
 
-// daemonTolerations are those that the DaemonSet controller adds to every pod.
-var daemonTolerations = []corev1.Toleration{
+// DaemonTolerations are those that the DaemonSet controller adds to every pod.
+var DaemonTolerations = []corev1.Toleration{
 	{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
 	{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
 	{Key: corev1.TaintNodeDiskPressure, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
@@ -42,7 +42,7 @@ func (b *builder) daemonPods() []*Pod {
 			continue
 		}
 		object := kube.PodFrom(&set.Spec.Template, set.Namespace, set.Name)
-		object.Spec.Tolerations = append(object.Spec.Tolerations, daemonTolerations...)
+		object.Spec.Tolerations = append(object.Spec.Tolerations, DaemonTolerations...)
 
 		owner := ownerName(kube.DaemonSetKind, set.Name)
 		if running := newest[set.Namespace+"/"+owner]; running != nil {

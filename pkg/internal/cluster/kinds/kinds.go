@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -102,6 +103,11 @@ var All = []Kind{
 // Named returns the row of a kind that is in All.
 func Named(name string) Kind {
 	return All[slices.IndexFunc(All, func(kind Kind) bool { return kind.Kind == name })]
+}
+
+// Holding returns the row of an object's kind.
+func Holding(object any) (Kind, bool) {
+	return lo.Find(All, func(kind Kind) bool { return reflect.TypeOf(kind.New()) == reflect.TypeOf(object) })
 }
 
 type pointer[T any] interface {

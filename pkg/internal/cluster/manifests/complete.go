@@ -23,7 +23,7 @@ func (b *builder) completeStorage() {
 	for _, volume := range b.cluster.PVs {
 		volume.Status.Phase = cmp.Or(volume.Status.Phase, lo.Ternary(volume.Spec.ClaimRef == nil, corev1.VolumeAvailable, corev1.VolumeBound))
 	}
-	fallback := defaultStorageClass(b.cluster.StorageClasses)
+	fallback := DefaultStorageClass(b.cluster.StorageClasses)
 	for _, claim := range b.cluster.PVCs {
 		named := claim.Spec.VolumeName != ""
 		claim.Status.Phase = cmp.Or(claim.Status.Phase, lo.Ternary(named, corev1.ClaimBound, corev1.ClaimPending))
@@ -37,8 +37,8 @@ func (b *builder) completeStorage() {
 	}
 }
 
-// defaultStorageClass returns the newest class that is marked as the default, or nil.
-func defaultStorageClass(classes []*storagev1.StorageClass) *storagev1.StorageClass {
+// DefaultStorageClass returns the newest class that is marked as the default, or nil.
+func DefaultStorageClass(classes []*storagev1.StorageClass) *storagev1.StorageClass {
 	marked := lo.Filter(kube.SortedByName(classes), func(class *storagev1.StorageClass, _ int) bool {
 		return class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
 			class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"

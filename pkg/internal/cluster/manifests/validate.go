@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/kube/strict"
 )
 
@@ -36,7 +37,7 @@ func validate(object metav1.Object) error {
 		c.podSpec(&o.Template.Spec, "template.spec")
 	case *policyv1.PodDisruptionBudget:
 		c.selector(o.Spec.Selector, "spec.selector")
-		_, err := desiredHealthy(&o.Spec, 0)
+		_, err := kube.DesiredHealthy(&o.Spec, 0)
 		c.Require(err == nil, "spec.minAvailable and spec.maxUnavailable must be a whole number or a percentage such as 25%%")
 	default:
 		if w := asWorkload(object); w != nil {

@@ -46,7 +46,7 @@ func asWorkload(object metav1.Object) *workload {
 		w.firstOrdinal, w.claimTemplates = int(lo.FromPtr(o.Spec.Ordinals).Start), o.Spec.VolumeClaimTemplates
 		w.revisionLabels = []string{appsv1.ControllerRevisionHashLabelKey}
 	case *batchv1.Job:
-		w.kind, w.selector, w.template, replicas = "Job", o.Spec.Selector, &o.Spec.Template, new(activePods(o))
+		w.kind, w.selector, w.template, replicas = "Job", o.Spec.Selector, &o.Spec.Template, new(kube.ActivePods(o))
 		w.apiVersion, w.replicasField = "batch/v1", "spec.parallelism"
 		w.revisionLabels = []string{batchv1.ControllerUidLabel, "controller-uid"}
 	default:
@@ -54,23 +54,6 @@ func asWorkload(object metav1.Object) *workload {
 	}
 	w.replicas = int(lo.FromPtrOr(replicas, 1))
 	return w
-}
-
-// activePods is how many pods the Job controller would run now.
-func activePods(job *batchv1.Job) int32 {
-	ended := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-		return c.Status == corev1.ConditionTrue && slices.Contains(
-			[]batchv1.JobConditionType{batchv1.JobComplete, batchv1.JobFailed, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget}, c.Type)
-	})
-	// Without completions, the first pod to succeed ends the Job.
-	if ended || job.Status.CompletionTime != nil || lo.FromPtr(job.Spec.Suspend) || job.Spec.Completions == nil && job.Status.Succeeded > 0 {
-		return 0
-	}
-	parallelism := lo.FromPtrOr(job.Spec.Parallelism, 1)
-	if job.Spec.Completions == nil {
-		return parallelism
-	}
-	return min(parallelism, max(0, *job.Spec.Completions-job.Status.Succeeded))
 }
 
 func (w *workload) key() objectKey { return objectKey{w.kind, w.GetNamespace(), w.GetName()} }

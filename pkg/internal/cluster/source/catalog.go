@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,6 +40,9 @@ type Prices struct {
 
 // openCatalog also notes the prices, and warns of a region that the input contradicts.
 func (in *Input) openCatalog(options Options) (Catalog, error) {
+	if options.CatalogFile != "" && options.Region != "" {
+		return nil, errors.New("a catalog file has its own zones and prices; give either the file or a region")
+	}
 	if options.CatalogFile != "" {
 		types, err := catalog.ReadFile(options.CatalogFile)
 		return in.provider.FromFile(types), err

@@ -5,7 +5,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"time"
 
@@ -51,9 +50,6 @@ type Input struct {
 
 // Load reads a cluster. Its error has a line for each fault.
 func Load(ctx context.Context, options Options) (*Input, error) {
-	if options.CatalogFile != "" && options.Region != "" {
-		return nil, errors.New("a catalog file has its own zones and prices; give either the file or a region")
-	}
 	read, namespace, err := options.read(ctx)
 	if err != nil {
 		return nil, err

@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/samber/lo"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -99,9 +102,25 @@ func Reader[T any, P interface {
 // Parallel is how many writes of one task are in flight at once.
 const Parallel = 16
 
+type inTurnKey struct{}
+
+// InTurn returns a context under which a task's writes are made in order, one at a time.
+func InTurn(ctx context.Context) context.Context { return context.WithValue(ctx, inTurnKey{}, true) }
+
+// Workers returns how many writes of one task may be in flight.
+func Workers(ctx context.Context) int { return lo.Ternary(ctx.Value(inTurnKey{}) == nil, Parallel, 1) }
+
 // Each calls do for every item, several at a time. One failure stops no other.
 func Each[T any](ctx context.Context, items []T, do func(T) error) error {
 	errs := make([]error, len(items))
-	workqueue.ParallelizeUntil(ctx, Parallel, len(items), func(i int) { errs[i] = do(items[i]) })
+	workqueue.ParallelizeUntil(ctx, Workers(ctx), len(items), func(i int) { errs[i] = do(items[i]) })
 	return errors.Join(append(errs, ctx.Err())...)
+}
+
+// Evicter returns a function that sends an eviction with a client of the core API group. By
+// default that client would sit out a refusal's Retry-After, ten times over.
+func Evicter(core rest.Interface) func(context.Context, *policyv1.Eviction) error {
+	return func(ctx context.Context, eviction *policyv1.Eviction) error {
+		return core.Post().Namespace(eviction.Namespace).Resource("pods").Name(eviction.Name).SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
+	}
 }

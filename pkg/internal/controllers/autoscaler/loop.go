@@ -98,6 +98,9 @@ func (l *Loop) Notify(changes Change) {
 	}
 }
 
+// Notified reports whether there are changes that no Step has seen.
+func (l *Loop) Notified() bool { return l.changes.Load() != 0 }
+
 // Step does what is due at now, and returns when more will be, unless Notify is called
 // first. That may be at once. It never sleeps, and reads nothing if nothing is due.
 func (l *Loop) Step(ctx context.Context, now time.Time) (next time.Time, err error) {

@@ -38,7 +38,7 @@ func newKind[P client.Object](name string, conditions func(P) []metav1.Condition
 }
 
 func (k kind[P]) watch(ctx context.Context, o *Observer, like P) error {
-	return controllers.Watch(ctx, o.Manager.GetCache(), like, func(old, current P) {
+	return controllers.Watch(ctx, o.Informers, like, func(old, current P) {
 		switch {
 		case lo.IsNil(old):
 		case !lo.IsNil(current):

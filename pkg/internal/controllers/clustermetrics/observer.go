@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -65,6 +66,7 @@ const mostDetailedNodes = 1000
 // Observer runs on the leader, so that replicas do not count anything twice.
 type Observer struct {
 	controllers.Env
+	Informers ctrlcache.Informers
 	// Brief leaves out the series for each node and pod.
 	Brief bool
 
@@ -82,7 +84,7 @@ func (o *Observer) Start(ctx context.Context) error {
 	o.pools = newKind("nodepool", func(pool *karpv1.NodePool) []metav1.Condition { return pool.Status.Conditions })
 	o.classes = newKind(strings.ToLower(o.State.Cloud.Class.Kind), model.NodeClass.StatusConditions)
 	if err := errors.Join(
-		controllers.Watch(ctx, o.Manager.GetCache(), &corev1.Pod{}, o.podChanged),
+		controllers.Watch(ctx, o.Informers, &corev1.Pod{}, o.podChanged),
 		o.nodes.watch(ctx, o, &corev1.Node{}), o.claims.watch(ctx, o, &karpv1.NodeClaim{}),
 		o.pools.watch(ctx, o, &karpv1.NodePool{}), o.classes.watch(ctx, o, o.Cloud.NewClass()),
 	); err != nil && ctx.Err() == nil {

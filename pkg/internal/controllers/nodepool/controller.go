@@ -30,7 +30,7 @@ type Controller struct {
 	StaticCapacity bool
 }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (c *Controller) Register() error {
 	if err := c.registerLaunchable(); err != nil {
 		return err
@@ -41,7 +41,7 @@ func (c *Controller) Register() error {
 			return []string{kube.PoolName(claim)}
 		})).
 		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, c.poolsOf)).
-		Complete(controllers.Reconciler(c.Reconcile))
+		Complete(c.Reconcile)
 }
 
 func (c *Controller) poolsOf(class model.NodeClass) (names []string) {

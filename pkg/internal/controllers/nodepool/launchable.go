@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
@@ -31,7 +30,7 @@ func (c *Controller) registerLaunchable() error {
 	own := c.Env
 	own.Name += ".launchable"
 	return own.Controller(1).
-		For(&karpv1.NodePool{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		For(&karpv1.NodePool{}, predicate.GenerationChangedPredicate{}).
 		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, c.poolsOf)).
 		Complete(controllers.Each(c.State.ManagedPool, c.reportLaunchable))
 }

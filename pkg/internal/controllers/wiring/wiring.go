@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -21,7 +22,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/write"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler"
-	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler/shadow"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler/policysource"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/clustermetrics"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/nomination"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/termination"
@@ -36,6 +37,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/nodepool/nodeoverlay"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/options"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/surge"
+	"github.com/stowage-sh/stowage/pkg/internal/descheduler"
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/events"
 	"github.com/stowage-sh/stowage/pkg/internal/telemetry/metrics"
@@ -49,8 +51,7 @@ const planningAllowance = 5 * time.Second
 // Caches fill on every replica, and controllers run on the leader alone. The caller
 // drives the loop, once the caches have filled and it leads.
 func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addClassController func(controllers.Env) error, clk clock.Clock, settings *options.Options) (*autoscaler.Loop, error) {
-	gates := settings.FeatureGates
-	state, err := cache.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), provider, clk, gates.Gates)
+	state, err := cache.New(ctx, mgr.GetCache(), mgr.GetAPIReader(), provider, clk, settings.FeatureGates.Gates)
 	if meta.IsNoMatchError(err) {
 		return nil, fmt.Errorf("%w; install the CRDs in the chart's crds folder", err)
 	} else if err != nil {
@@ -65,35 +66,61 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addC
 	); err != nil {
 		return nil, err
 	}
-	access := cluster.Access{Live: mgr.GetAPIReader(), State: state, Clock: clk}
-	if settings.ShadowMode {
-		return addShadowLoop(ctx, controllers.Env{Access: access, Manager: mgr, Cloud: metrics.Measured(provider, shadow.Name)}, *settings)
+	base := controllers.Env{Access: cluster.Access{Live: mgr.GetAPIReader(), State: state, Clock: clk}, Runtime: controllers.Managed{Manager: mgr}, Cloud: provider}
+	if !settings.ShadowMode {
+		core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+		if err != nil {
+			return nil, fmt.Errorf("making a client for evictions: %w", err)
+		}
+		base.Client, base.Evict, base.Events = write.NewClient(mgr.GetClient(), clk), write.Evicter(core.RESTClient()), events.NewRecorder(mgr.GetClient(), clk)
 	}
-	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	policies, err := policysource.New(base, mgr, settings)
 	if err != nil {
-		return nil, fmt.Errorf("making a client for evictions: %w", err)
-	}
-	access.Client, access.Core, access.Events = write.NewClient(mgr.GetClient(), clk), core.RESTClient(), events.NewRecorder(mgr.GetClient(), clk)
-	var shifts *zonalshift.Watcher
-	env := func(controller string) controllers.Env {
-		return controllers.Env{Access: access, Name: controller, Manager: mgr, Cloud: metrics.Measured(shifts.Guard(provider), controller)}
-	}
-	// The environments that are made from here on respect zonal shifts.
-	if shifts, err = addSignals(provider, env, settings); err != nil {
 		return nil, err
 	}
+	parts := &Parts{Env: base, Informers: mgr.GetCache(), Settings: settings, Policy: policies.Current}
+	var loop *autoscaler.Loop
+	if settings.ShadowMode {
+		loop, err = parts.shadowLoop(ctx)
+	} else if err = parts.addSignals(mgr); err == nil {
+		loop, err = parts.Register(ctx)
+		err = errors.Join(err, mgr.Add(base.Events), addClassController(parts.env("nodeclass")),
+			mgr.Add(&clustermetrics.Observer{Env: parts.env("metrics"), Informers: parts.Informers, Brief: settings.DisableClusterStateObservability}))
+	}
+	policies.Changed = func() { loop.Notify(autoscaler.Unbalanced) }
+	return loop, err
+}
+
+// Parts are what the controllers run on, in a cluster or in a replay.
+type Parts struct {
+	controllers.Env
+	Informers ctrlcache.Informers
+	Settings  *options.Options
+	// Policy returns the descheduler policy that is in force, which may be nil.
+	Policy func() (*descheduler.Policy, descheduler.Usage)
+
+	shifts *zonalshift.Watcher
+}
+
+func (p *Parts) env(controller string) controllers.Env {
+	env := p.Env
+	env.Name, env.Cloud = controller, metrics.Measured(p.shifts.Guard(p.Cloud), controller)
+	return env
+}
+
+// Register adds every controller that launches, moves or ends a node to the runtime, and
+// returns the loop for the caller to drive.
+func (p *Parts) Register(ctx context.Context) (*autoscaler.Loop, error) {
+	settings, gates, env := p.Settings, p.Settings.FeatureGates, p.env
 	metrics.DisruptionPaused.WithLabelValues().Set(lo.Ternary(settings.PauseDisruption, 1.0, 0))
-	evictor := executor.NewEvictor(access, settings.DisableSurge)
-	loop, err := addLoop(ctx, env(autoscaler.Name), evictor, shifts, settings)
+	evictor := executor.NewEvictor(p.Access, settings.DisableSurge)
+	loop, err := p.loop(ctx, evictor)
 	if err != nil {
 		return nil, err
 	}
 	attempts, drifts := &nodepool.Attempts{}, &drift.Controller{Env: env("nodeclaim.drift")}
 	errs := []error{
-		mgr.Add(access.Events),
 		(&garbage.Collector{Env: env("garbagecollection"), Listed: drifts.Listed}).Register(),
-		mgr.Add(&clustermetrics.Observer{Env: env("metrics"), Brief: settings.DisableClusterStateObservability}),
-		addClassController(env("nodeclass")),
 		(&nodepool.Controller{Env: env("nodepool"), Attempts: attempts, StaticCapacity: gates.StaticCapacity}).Register(),
 		(&backoff.Controller{Env: env("nodepool.backoff")}).Register(),
 		(&lifecycle.Controller{Env: env("nodeclaim.lifecycle"), Attempts: attempts, Nominate: !settings.DisableReservations}).Register(),
@@ -106,14 +133,14 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addC
 			Env: env("reservation.stages"), Disabled: settings.DisableReservations, PlanWait: settings.BatchMaxDuration + planningAllowance,
 		}).Register(),
 	}
-	if state.Overlays.Watched() {
+	if p.State.Overlays.Watched() {
 		errs = append(errs, (&nodeoverlay.Controller{Env: env("nodeoverlay")}).Register())
 	}
 	if settings.ReplaceForDaemonSets {
 		errs = append(errs, (&garbage.DaemonPods{Env: env("garbagecollection.daemonpods")}).Register())
 	}
 	if gates.NodeRepair {
-		errs = append(errs, (&repair.Controller{Env: env("node.repair"), Triggers: settings.NodeRepairConditions, Shifted: shifts.Shifted}).Register())
+		errs = append(errs, (&repair.Controller{Env: env("node.repair"), Triggers: settings.NodeRepairConditions, Shifted: p.shifts.Shifted}).Register())
 	}
 	if !settings.DisableReservations {
 		errs = append(errs, (&nomination.Tolerations{Env: env("reservation.tolerations")}).Register())
@@ -122,19 +149,18 @@ func Add(ctx context.Context, mgr manager.Manager, provider cloud.Provider, addC
 }
 
 // addSignals registers the controllers that act on a provider's warnings, if it
-// has any. The Watcher is nil unless zonal shifts are to be followed.
-func addSignals(provider cloud.Provider, env func(string) controllers.Env, settings *options.Options) (shifts *zonalshift.Watcher, err error) {
-	source, signalling := provider.(cloud.Signaller)
+// has any. The environments that are made afterwards respect zonal shifts.
+func (p *Parts) addSignals(mgr manager.Manager) (err error) {
+	source, signalling := p.Cloud.(cloud.Signaller)
 	if !signalling {
-		return nil, nil
+		return nil
 	}
 	signals := source.Signals()
-	if settings.EnableZonalShift {
-		shifts, err = zonalshift.Register(env("zonalshift"), signals)
+	if p.Settings.EnableZonalShift {
+		p.shifts, err = zonalshift.Register(p.env("zonalshift"), signals)
 	}
-	if name := settings.InterruptionQueue; name != "" {
-		listener := &interruption.Listener{Env: env("interruption"), Signals: signals, Queue: signals.Queue(name)}
-		err = errors.Join(err, listener.Manager.Add(listener))
+	if name := p.Settings.InterruptionQueue; name != "" {
+		err = errors.Join(err, mgr.Add(&interruption.Listener{Env: p.env("interruption"), Avoid: signals.Avoid, Queue: signals.Queue(name)}))
 	}
-	return shifts, errors.Join(err, (&interruption.StatusChecker{Env: env("interruption.status"), Signals: signals, Shifted: shifts.Shifted}).Register())
+	return errors.Join(err, (&interruption.StatusChecker{Env: p.env("interruption.status"), Signals: signals, Shifted: p.shifts.Shifted}).Register())
 }

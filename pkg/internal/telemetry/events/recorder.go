@@ -90,6 +90,9 @@ func (r *Recorder) KeyedWarning(object client.Object, reason, message, key strin
 
 // Yield holds back events about pods until resume is called.
 func (r *Recorder) Yield() (resume func()) {
+	if r == nil {
+		return func() {}
+	}
 	r.urgent.Add(1)
 	return func() { r.urgent.Add(-1) }
 }

@@ -18,6 +18,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/usage"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers"
@@ -68,8 +69,7 @@ func (s signal) raise() {
 
 // New adds a source to the manager, which has not started. If the settings name no
 // ConfigMap, the source never has a policy.
-func New(env controllers.Env, settings *options.Options) (*Source, error) {
-	mgr := env.Manager
+func New(env controllers.Env, mgr manager.Manager, settings *options.Options) (*Source, error) {
 	env.Name = "policy"
 	s := &Source{env: env, elected: mgr.Elected(), edited: make(signal, 1), remeasure: make(signal, 1)}
 	if settings.DeschedulerPolicy == "" {

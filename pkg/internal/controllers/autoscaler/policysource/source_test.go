@@ -110,9 +110,9 @@ var _ = Describe("a source with the chart's rights", func() {
 			LeaderElection: true, LeaderElectionID: "karpenter-leader-election", LeaderElectionNamespace: configMap.Namespace, LeaderElectionReleaseOnCancel: true,
 		})
 		Expect(err).NotTo(HaveOccurred())
-		env := controllers.Env{Manager: mgr, Access: cluster.Access{Live: mgr.GetAPIReader(), Events: events.NewRecorder(mgr.GetClient(), clk), Clock: clk}}
+		env := controllers.Env{Access: cluster.Access{Live: mgr.GetAPIReader(), Events: events.NewRecorder(mgr.GetClient(), clk), Clock: clk}}
 		Expect(mgr.Add(env.Events)).To(Succeed())
-		s, err := policysource.New(env, &options.Options{DeschedulerPolicy: configMap.Name, LeaderElectionNamespace: configMap.Namespace, PrometheusURL: prometheus.URL})
+		s, err := policysource.New(env, mgr, &options.Options{DeschedulerPolicy: configMap.Name, LeaderElectionNamespace: configMap.Namespace, PrometheusURL: prometheus.URL})
 		Expect(err).NotTo(HaveOccurred())
 		notices := make(chan struct{}, 1)
 		changed, s.Changed = notices, func() {

@@ -34,7 +34,7 @@ type Stages struct {
 	PlanWait time.Duration
 }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (s *Stages) Register() error {
 	passIf := func(due bool) []string { return lo.Ternary(due, []string{"all"}, nil) }
 	return s.Controller(1).
@@ -44,7 +44,7 @@ func (s *Stages) Register() error {
 		Watches(&karpv1.NodeClaim{}, controllers.Enqueue(passInterval, func(claim *karpv1.NodeClaim) []string {
 			return passIf(annotations.HasPods(claim))
 		})).
-		Complete(controllers.Reconciler(s.Reconcile))
+		Complete(s.Reconcile)
 }
 
 // Reconcile makes one pass. A write that fails is logged and left to the next

@@ -11,7 +11,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -28,16 +27,16 @@ import (
 // Tolerations gives the pods that a claim's record names its node's toleration.
 type Tolerations struct{ controllers.Env }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (t *Tolerations) Register() error {
 	recordChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return !annotations.SamePods(e.ObjectOld, e.ObjectNew) }}
 	// A StatefulSet's new pod has the name, and so the place, of the one before.
 	replaced := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}
 	return t.Controller(write.Parallel).
-		For(&karpv1.NodeClaim{}, builder.WithPredicates(recordChanged)).
+		For(&karpv1.NodeClaim{}, recordChanged).
 		Watches(&corev1.Pod{}, controllers.Enqueue(0, func(pod *corev1.Pod) []string {
 			return kube.Names(t.State.ClaimsWithPlaceFor(kube.PodKey(pod)))
-		}), builder.WithPredicates(replaced)).
+		}), replaced).
 		Complete(controllers.Each(t.State.Claims.Get, t.Reconcile))
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -39,10 +38,10 @@ type Controller struct {
 	Evictor *executor.Evictor
 }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (c *Controller) Register() error {
 	return c.Controller(50).
-		For(&corev1.Node{}, builder.WithPredicates(predicate.NewPredicateFuncs(terminating))).
+		For(&corev1.Node{}, predicate.NewPredicateFuncs(terminating)).
 		Complete(controllers.Each(c.State.Nodes.Get, c.Reconcile))
 }
 

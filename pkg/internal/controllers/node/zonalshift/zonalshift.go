@@ -41,7 +41,7 @@ type Watcher struct {
 	zoneIDs  atomic.Pointer[[]string]
 }
 
-// Register adds a Watcher to the manager. Its methods wait for its first reading.
+// Register adds a Watcher to its runtime. Its methods wait for its first reading.
 func Register(env controllers.Env, signals cloud.Signals) (*Watcher, error) {
 	asked := make(chan struct{})
 	w := &Watcher{env: env, signals: signals, asked: asked, askedNow: sync.OnceFunc(func() { close(asked) })}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -46,7 +45,7 @@ type Controller struct {
 	instances listing
 }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (c *Controller) Register() error {
 	ofClass := func(resolved bool) func(model.NodeClass) []string {
 		return func(class model.NodeClass) []string {
@@ -67,7 +66,7 @@ func (c *Controller) Register() error {
 		For(&karpv1.NodeClaim{}).
 		Watches(&karpv1.NodePool{}, controllers.Enqueue(0, func(pool *karpv1.NodePool) []string {
 			return kube.Names(c.State.ClaimsOfPool(pool.Name))
-		}), builder.WithPredicates(respecified)).
+		}), respecified).
 		Watches(c.Cloud.NewClass(), controllers.Enqueue(0, ofClass(true))).
 		Watches(c.Cloud.NewClass(), controllers.Enqueue(resolveAllowance, ofClass(false))).
 		Complete(controllers.Each(c.State.ManagedClaim, c.Reconcile))

@@ -28,7 +28,7 @@ type Outgoing struct {
 	Paused, KeepAdopted bool
 }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (o *Outgoing) Register() error {
 	return o.Controller(20).
 		For(&corev1.Node{}).

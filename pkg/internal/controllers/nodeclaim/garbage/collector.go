@@ -44,7 +44,7 @@ type Collector struct {
 	restUntil time.Time
 }
 
-// Register adds the collector to the manager.
+// Register adds the collector to its runtime.
 func (c *Collector) Register() error { return c.Every(Interval, c.collect) }
 
 // collect makes one pass in both directions, unless it is too soon.

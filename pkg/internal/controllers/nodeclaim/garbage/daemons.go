@@ -24,7 +24,7 @@ const daemonInterval = 5 * time.Second
 // else does, such a pod holds up the rollout.
 type DaemonPods struct{ controllers.Env }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (d *DaemonPods) Register() error {
 	return d.Every(daemonInterval, func(ctx context.Context) error {
 		return errors.Join(lo.Map(d.State.UnboundDaemonPods(), func(pod *corev1.Pod, _ int) error { return d.collect(ctx, pod) })...)

@@ -46,8 +46,9 @@ var reactions = map[cloud.NoticeKind]reaction{
 // Listener acts on the notices of a queue. It runs on the leader.
 type Listener struct {
 	controllers.Env
-	Signals cloud.Signals
-	Queue   cloud.Queue
+	// Avoid is that of cloud.Signals.
+	Avoid func(instanceType, zone, capacityType, reason string)
+	Queue cloud.Queue
 }
 
 // Start listens until ctx ends.
@@ -78,21 +79,17 @@ func (l *Listener) listen(ctx context.Context) {
 }
 
 func (l *Listener) handleAll(ctx context.Context, notices []cloud.Notice) {
-	if len(notices) == 0 {
-		return
-	}
-	claims := claimsByInstance(l.Env)
 	var group sync.WaitGroup
 	for _, notice := range notices {
 		group.Go(func() {
-			controllers.LogError(ctx, l.handle(ctx, notice, claims), "handling an interruption notice, which will come again", "kind", notice.Kind)
+			controllers.LogError(ctx, l.handle(ctx, notice), "handling an interruption notice, which will come again", "kind", notice.Kind)
 		})
 	}
 	group.Wait()
 }
 
 // handle deletes a notice only once all that it calls for is done.
-func (l *Listener) handle(ctx context.Context, notice cloud.Notice, claims map[string]*karpv1.NodeClaim) error {
+func (l *Listener) handle(ctx context.Context, notice cloud.Notice) error {
 	ctx, cancel := context.WithTimeout(ctx, handlingTimeout)
 	defer cancel()
 	metrics.MessagesReceived.WithLabelValues(string(notice.Kind)).Inc()
@@ -102,13 +99,7 @@ func (l *Listener) handle(ctx context.Context, notice cloud.Notice, claims map[s
 	if notice.Kind == cloud.Malformed {
 		log.FromContext(ctx).Info("dropping a message that is not a well-formed EventBridge event")
 	}
-	var errs []error
-	for _, id := range notice.InstanceIDs {
-		if claim := claims[id]; claim != nil {
-			errs = append(errs, l.react(ctx, notice.Kind, claim))
-		}
-	}
-	if err := errors.Join(errs...); err != nil {
+	if err := l.React(ctx, notice); err != nil {
 		return err
 	}
 	if err := l.Queue.Delete(ctx, notice); err != nil {
@@ -116,6 +107,18 @@ func (l *Listener) handle(ctx context.Context, notice cloud.Notice, claims map[s
 	}
 	metrics.MessagesDeleted.Inc()
 	return nil
+}
+
+// React does what a notice calls for.
+func (l *Listener) React(ctx context.Context, notice cloud.Notice) error {
+	var errs []error
+	claims := claimsByInstance(l.Env)
+	for _, id := range notice.InstanceIDs {
+		if claim := claims[id]; claim != nil {
+			errs = append(errs, l.react(ctx, notice.Kind, claim))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (l *Listener) react(ctx context.Context, kind cloud.NoticeKind, claim *karpv1.NodeClaim) error {
@@ -128,7 +131,7 @@ func (l *Listener) react(ctx context.Context, kind cloud.NoticeKind, claim *karp
 		return nil
 	case r.avoid != "":
 		// This precedes the deletion, or the replacement could be of the same offering.
-		l.Signals.Avoid(claim.Labels[corev1.LabelInstanceTypeStable], claim.Labels[corev1.LabelTopologyZone], claim.Labels[karpv1.CapacityTypeLabelKey], r.avoid)
+		l.Avoid(claim.Labels[corev1.LabelInstanceTypeStable], claim.Labels[corev1.LabelTopologyZone], claim.Labels[karpv1.CapacityTypeLabelKey], r.avoid)
 	}
 	l.Tell(l.Events.Warning, claim, r.event, r.message)
 	_, err := giveUp(ctx, l.Env, claim, string(kind), kind != cloud.ScheduledChange)

@@ -37,7 +37,7 @@ type StatusChecker struct {
 	Shifted func(ctx context.Context, zone string) bool
 }
 
-// Register adds the checker to the manager.
+// Register adds the checker to its runtime.
 func (s *StatusChecker) Register() error { return s.Every(StatusInterval, s.check) }
 
 func (s *StatusChecker) check(ctx context.Context) error {

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -42,11 +41,11 @@ type podLog struct {
 	missed bool
 }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (a *Activity) Register() error {
 	a.logs = map[string]podLog{}
 	return a.Controller(20).
-		For(&karpv1.NodeClaim{}, builder.WithPredicates(predicate.Funcs{CreateFunc: a.noteInherited})).
+		For(&karpv1.NodeClaim{}, predicate.Funcs{CreateFunc: a.noteInherited}).
 		Watches(&corev1.Pod{}, handler.Funcs{
 			CreateFunc: func(_ context.Context, e event.CreateEvent, q controllers.Queue) {
 				if !e.IsInInitialList {
@@ -60,8 +59,8 @@ func (a *Activity) Register() error {
 		}).
 		Watches(&karpv1.NodePool{}, controllers.Enqueue(0, func(pool *karpv1.NodePool) []string {
 			return kube.Names(a.State.ClaimsOfPool(pool.Name))
-		}), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Complete(controllers.Reconciler(a.Reconcile))
+		}), predicate.GenerationChangedPredicate{}).
+		Complete(a.Reconcile)
 }
 
 func (a *Activity) noteInherited(e event.CreateEvent) bool {

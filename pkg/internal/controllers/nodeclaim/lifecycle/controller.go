@@ -55,7 +55,7 @@ type Controller struct {
 	retryAt sync.Map
 }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (c *Controller) Register() error {
 	// Launches wait on the cloud, and must leave workers for nodes that register.
 	return c.Controller(200).
@@ -66,7 +66,7 @@ func (c *Controller) Register() error {
 			}
 			return nil
 		})).
-		Complete(controllers.Reconciler(c.Reconcile))
+		Complete(c.Reconcile)
 }
 
 // Reconcile takes a claim's next step.

@@ -32,7 +32,7 @@ type Controller struct {
 	Shifted func(ctx context.Context, zone string) bool
 }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (c *Controller) Register() error { return c.Every(Interval, c.pass) }
 
 func (c *Controller) pass(ctx context.Context) error {

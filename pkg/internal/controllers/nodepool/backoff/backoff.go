@@ -21,7 +21,7 @@ import (
 // Controller reconciles NodePools.
 type Controller struct{ controllers.Env }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (c *Controller) Register() error {
 	return c.Controller(1).For(&karpv1.NodePool{}).Complete(controllers.Each(c.State.ManagedPool, c.Reconcile))
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -25,15 +24,15 @@ const recheckAfter = 5 * time.Minute
 // Controller judges all overlays in one reconcile, as each may conflict with any other.
 type Controller struct{ controllers.Env }
 
-// Register adds the controller to the manager.
+// Register adds the controller to its runtime.
 func (c *Controller) Register() error {
 	all := controllers.Enqueue(0, func(client.Object) []string { return []string{"all"} })
-	respecified := builder.WithPredicates(predicate.GenerationChangedPredicate{})
+	respecified := predicate.GenerationChangedPredicate{}
 	return c.Controller(1).
 		Watches(&karpv1alpha1.NodeOverlay{}, all).
 		Watches(&karpv1.NodePool{}, all, respecified).
 		Watches(c.Cloud.NewClass(), all).
-		Complete(controllers.Reconciler(c.Reconcile))
+		Complete(c.Reconcile)
 }
 
 // Reconcile brings the status of every overlay up to date.

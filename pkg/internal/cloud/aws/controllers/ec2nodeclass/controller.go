@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -50,7 +49,7 @@ func Register(resolver Resolver) func(controllers.Env) error {
 	return func(env controllers.Env) error {
 		c := &Controller{env, resolver}
 		return c.Controller(10).
-			For(&awsv1.EC2NodeClass{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+			For(&awsv1.EC2NodeClass{}, predicate.GenerationChangedPredicate{}).
 			Watches(&karpv1.NodeClaim{}, controllers.Enqueue(0, func(claim *karpv1.NodeClaim) []string {
 				if class := c.State.Classes.Get(claim.Spec.NodeClassRef.Name); class != nil && class.GetDeletionTimestamp() != nil {
 					return []string{class.GetName()}
