@@ -62,8 +62,13 @@ const ConditionFullyHonored = "FullyHonored"
 const ConditionLaunchable = "Launchable"
 
 // OutgoingTaintKey has the effect NoSchedule. It closes a node that has drifted or expired
-// and waits for a pod to finish, or that is not going to be initialised.
+// and waits for a pod to finish, or that is not going to be initialised. With the effect
+// PreferNoSchedule, it marks a node that is left to empty itself.
 const OutgoingTaintKey = Domain + "/outgoing"
+
+// DeletionCostAnnotation on a pod repeats the deletion cost that Stowage has given it. A
+// cost that differs from it is the user's.
+const DeletionCostAnnotation = Domain + "/deletion-cost"
 
 // FailedNodesAnnotation on a NodePool holds, as JSON, its nodes that did not join or
 // took no pod. Removing it ends the pool's back-off.
@@ -87,6 +92,10 @@ const (
 // DrainAtOnceAnnotation is "true" on a NodeClaim whose drain is to wait for no turn, new node
 // or successor, as when the cloud is taking its instance away. Users may set it.
 const DrainAtOnceAnnotation = Domain + "/drain-at-once"
+
+// RevisionAnnotation numbers the templates of a workload in a recorded timeline, so that a
+// change to a field that is not recorded still rolls out.
+const RevisionAnnotation = Domain + "/revision"
 
 // RunsForAnnotation and ReadyAfterAnnotation are for the pods of a timeline. Each holds a
 // duration from the pod's binding, and tells the simulated cluster alone how the pod behaves.

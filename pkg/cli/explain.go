@@ -39,7 +39,9 @@ no AWS account.`,
 // Unless it is about disruption, it has none of the settings for that.
 func explainOne[R diagnose.Report](command *cobra.Command, disruption bool, describe func(*page, R), find func(in *source.Input, name string, settings disrupt.Options) (R, error)) *cobra.Command {
 	q := newQuery(command)
-	q.registerSettings(disruption)
+	if q.registerSettings(disruption); disruption {
+		q.registerEvictionCost()
+	}
 	if disruption {
 		q.registerPolicy(command)
 	}

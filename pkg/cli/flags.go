@@ -22,6 +22,19 @@ func (f *inputFlags) registerCluster(command *cobra.Command) {
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVarP(&f.given.Paths, "filename", "f", nil, "`path` of a manifest file or a directory, or - for standard input; may be repeated (default: read the live cluster)")
+	f.registerLive(command)
+}
+
+// registerPrices adds the flags that say where instance types and prices come from.
+func (f *inputFlags) registerPrices(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.given.Region, "region", "", "AWS `region` of the built-in catalog (default: that of the zones in the input, or us-east-1)")
+	flags.StringVar(&f.given.CatalogFile, "catalog", "", "JSON `file` of instance types and prices that replaces the built-in catalog")
+}
+
+// registerLive adds the flags that name a live cluster.
+func (f *inputFlags) registerLive(command *cobra.Command) {
+	flags := command.Flags()
 	flags.StringVar(&f.live.Kubeconfig, "kubeconfig", "", "kubeconfig `file` of the live cluster (default: $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&f.live.Context, "context", "", "`name` of the kubeconfig context (default: the current one)")
 	// This fails only if the flag is missing.

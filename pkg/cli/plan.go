@@ -26,9 +26,10 @@ The exit status is 0 if every pod has a place, 2 if some pod has none, and 1 on 
 	})
 	disrupt := q.Flags().Bool("disrupt", false, "also plan the next round of consolidation, drift and expiry")
 	q.registerSettings(true)
+	q.registerEvictionCost()
 	q.registerPolicy(q.Command)
 	q.RunE = func(command *cobra.Command, _ []string) error {
-		if name, given := firstGiven(command, "min-saving", "expiry-grace-period", "replace-nodes-for-daemonsets", "feature-gates", "descheduler-policy"); given && !*disrupt {
+		if name, given := firstGiven(command, "min-saving", "eviction-cost", "expiry-grace-period", "replace-nodes-for-daemonsets", "feature-gates", "descheduler-policy"); given && !*disrupt {
 			return fmt.Errorf("--%s has no effect without --disrupt; add that, or leave it out", name)
 		}
 		var result *simulator.Result
@@ -38,7 +39,7 @@ The exit status is 0 if every pod has a place, 2 if some pod has none, and 1 on 
 				Paths: from.Paths, Stdin: from.Stdin, Cluster: (*simulator.Cluster)(from.Live), Progress: from.Progress,
 				CatalogFile: from.CatalogFile, Region: from.Region, Now: from.Now,
 				IgnorePreferences: settings.IgnorePreferences, BestEffortMinValues: settings.BestEffortMinValues,
-				Disrupt: *disrupt, MinSaving: &settings.MinSaving, ExpiryGracePeriod: &settings.ExpiryGrace,
+				Disrupt: *disrupt, MinSaving: &settings.MinSaving, EvictionCost: &settings.EvictionCost, ExpiryGracePeriod: &settings.ExpiryGrace,
 				SpotToSpotConsolidation: settings.SpotToSpot, ReplaceNodesForDaemonSets: settings.ReplaceForDaemonSets,
 			})
 			return err

@@ -28,8 +28,7 @@ func newQuery(command *cobra.Command, moreFormats ...string) *query {
 	q := &query{Command: command, output: newChoice(append([]string{"table", "json"}, moreFormats...)...)}
 	q.registerCluster(command)
 	flags := command.Flags()
-	flags.StringVar(&q.given.Region, "region", "", "AWS `region` of the built-in catalog (default: that of the zones in the input, or us-east-1)")
-	flags.StringVar(&q.given.CatalogFile, "catalog", "", "JSON `file` of instance types and prices that replaces the built-in catalog")
+	q.registerPrices(command)
 	flags.Func("now", "`time` to plan at, in RFC 3339 (default: that of a snapshot, or the present)", func(text string) (err error) {
 		if q.given.Now, err = time.Parse(time.RFC3339, text); err != nil {
 			return errors.New("must be a time such as 2026-01-15T12:00:00Z")
@@ -53,6 +52,12 @@ func (q *query) registerSettings(disruption bool) {
 		flags.BoolVar(&q.planner.ReplaceForDaemonSets, "replace-nodes-for-daemonsets", false, "replace a node that has no room for a DaemonSet's pending pod, instead of moving some of its pods")
 		flags.Var(&q.gates, "feature-gates", "comma-separated Name=true or Name=false; names other than SpotToSpotConsolidation are ignored")
 	}
+}
+
+// registerEvictionCost is for a command that plans one round. The cost only puts moves off, so
+// it does not change where a cluster settles.
+func (q *query) registerEvictionCost() {
+	q.Flags().DurationVar(&q.planner.EvictionCost, "eviction-cost", disrupt.DefaultEvictionCost, "what an eviction is taken to cost, as a time for which an average pod runs")
 }
 
 func (q *query) settings() disrupt.Options {

@@ -64,7 +64,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
 	root.AddCommand(newCatalogCommand(), newControllerCommand(), newConvertCommand(), newExplainCommand(),
-		newPlanCommand(), newReleaseCommand(), newReplayCommand(), newSavingsCommand(), newSnapshotCommand(), newVersionCommand())
+		newPlanCommand(), newRecordCommand(), newReleaseCommand(), newReplayCommand(), newSavingsCommand(), newSnapshotCommand(), newVersionCommand())
 	return root
 }
 

@@ -2,9 +2,6 @@ package cli
 
 import (
 	"cmp"
-	_ "embed"
-	"fmt"
-	"html/template"
 	"io"
 	"slices"
 
@@ -15,9 +12,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/savings"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
-
-//go:embed savings.html
-var savingsTemplate string
 
 // zoneView is one row of the drawing.
 type zoneView struct {
@@ -39,16 +33,8 @@ type tileView struct {
 	Reason string
 }
 
-// writeSavingsPage writes a page with no script, which loads nothing else.
 func writeSavingsPage(w io.Writer, result *savingsResult) error {
-	page, err := template.New("savings").Funcs(template.FuncMap{
-		"dollars": dollars, "count": count,
-		"percent": func(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) },
-	}).Parse(savingsTemplate)
-	if err != nil {
-		return err
-	}
-	return page.Execute(w, map[string]any{"Result": result, "Zones": zonesOf(result.Report), "Holds": byCause(result.Blocked)})
+	return writeHTML(w, "savings.html", map[string]any{"Result": result, "Zones": zonesOf(result.Report), "Holds": byCause(result.Blocked)})
 }
 
 func zonesOf(report *savings.Report) []zoneView {

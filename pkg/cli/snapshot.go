@@ -10,7 +10,7 @@ func newSnapshotCommand() *cobra.Command {
 	var input inputFlags
 	command := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Save a cluster to a file, for replay and bug reports",
+		Short: "Save a cluster to a file, for planning elsewhere and for bug reports",
 		Long: `Snapshot writes what planning reads of a cluster to standard output. Give the file to
 plan, savings or explain with -f: they work at the time at which it was taken.
 

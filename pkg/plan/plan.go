@@ -23,6 +23,9 @@ type Plan struct {
 	Buffers     []Buffer     `json:"buffers,omitempty"`
 	// Starved holds the DaemonSet pods that wait for room on their node.
 	Starved []Starved `json:"starved,omitempty"`
+	// Emptying names the nodes that are to empty themselves: new pods avoid them, and
+	// scale-downs take their pods first.
+	Emptying []string `json:"emptying,omitempty"`
 	// HourlyCost is the sum of the launches' prices.
 	HourlyCost float64 `json:"hourlyCost"`
 	// LowerBound is a proven floor on the HourlyCost of any plan that launches
@@ -227,6 +230,9 @@ const (
 	HoldLastPod Hold = "LastPod"
 	// HoldUnfinished is a node with a pod that would lose its work.
 	HoldUnfinished Hold = "Unfinished"
+	// HoldTooSoon is a node whose pods have not been unchanged for long enough to show that a
+	// move would pay for its evictions.
+	HoldTooSoon Hold = "TooSoon"
 )
 
 // Holds that come from trying to move the node's pods.

@@ -47,6 +47,9 @@ type Options struct {
 	// stands for the controller's default.
 	MinSaving         *float64
 	ExpiryGracePeriod *time.Duration
+	// EvictionCost is what an eviction is taken to cost, as a time for which an average pod
+	// runs. Nil stands for the controller's default.
+	EvictionCost *time.Duration
 	// SpotToSpotConsolidation lets a spot node be replaced by a cheaper one.
 	SpotToSpotConsolidation bool
 	// ReplaceNodesForDaemonSets replaces a node that has no room for a DaemonSet's pending pod.
@@ -117,6 +120,7 @@ func (o Options) planner() (disrupt.Options, error) {
 	settings := disrupt.Options{
 		Options:              provision.Options{IgnorePreferences: o.IgnorePreferences, BestEffortMinValues: o.BestEffortMinValues, PendingOnly: true},
 		MinSaving:            lo.FromPtrOr(o.MinSaving, disrupt.DefaultMinSaving),
+		EvictionCost:         lo.FromPtrOr(o.EvictionCost, disrupt.DefaultEvictionCost),
 		SpotToSpot:           o.SpotToSpotConsolidation,
 		ReplaceForDaemonSets: o.ReplaceNodesForDaemonSets,
 		ExpiryGrace:          lo.FromPtrOr(o.ExpiryGracePeriod, disrupt.DefaultExpiryGrace),

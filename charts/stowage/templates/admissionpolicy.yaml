@@ -25,14 +25,14 @@ spec:
   validations:
     {{- /* Every field is compared, so that one which Kubernetes makes mutable later is covered. */}}
     {{- range $part, $free := dict "spec" (list "tolerations") "metadata" (list "generation" "managedFields" "resourceVersion" "labels" "annotations" "ownerReferences") }}
-    - message: Stowage may only add a toleration or start a successor, and this changes more of the pod's {{ $part }}
+    - message: Stowage may only add a toleration, start a successor or lower a deletion cost, and this changes more of the pod's {{ $part }}
       reason: Forbidden
       expression: >-
         [dyn(object.{{ $part }}), dyn(oldObject.{{ $part }})].all(side, side.all(field, field in {{ toJson $free }} ||
           field in dyn(object.{{ $part }}) && field in dyn(oldObject.{{ $part }}) &&
           dyn(object.{{ $part }})[field] == dyn(oldObject.{{ $part }})[field]))
     {{- end }}
-    {{- range $part, $free := dict "labels" (list "pod-template-hash") "annotations" (list "stowage.sh/surge" "stowage.sh/surge-failed") }}
+    {{- range $part, $free := dict "labels" (list "pod-template-hash") "annotations" (list "stowage.sh/surge" "stowage.sh/surge-failed" "stowage.sh/deletion-cost" "controller.kubernetes.io/pod-deletion-cost") }}
     - message: Of a pod's {{ $part }}, Stowage may only change {{ join " and " $free }}
       reason: Forbidden
       expression: >-

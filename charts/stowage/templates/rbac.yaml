@@ -90,7 +90,7 @@ rules:
     resources: [pods]
     verbs: [delete]
   {{- if include "stowage.patchesPods" . }}
-  # Only to add the toleration of a reserved node, and to start a pod's successor first. The admission policy enforces that.
+  # Only to add the toleration of a reserved node, to start a pod's successor first, and to lower a deletion cost. The admission policy enforces that.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]

@@ -46,7 +46,8 @@ type adoption[T client.Object] struct {
 // run stamps the claims with the spec that Karpenter last saw, and not with the present one,
 // so that an edit which came in between drifts them as any edit does.
 func (a adoption[T]) run(ctx context.Context, e Env, owner T, conditions []metav1.Condition, claims []*karpv1.NodeClaim) error {
-	claims = lo.Filter(claims, func(claim *karpv1.NodeClaim, _ int) bool { return a.stamp(owner).Foreign(claim) })
+	current := a.stamp(owner)
+	claims = lo.Filter(claims, func(claim *karpv1.NodeClaim, _ int) bool { return current.Foreign(claim) })
 	if len(claims) == 0 {
 		return nil
 	}

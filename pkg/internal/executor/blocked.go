@@ -27,9 +27,9 @@ var (
 	PassingHolds = []plan.Hold{plan.HoldBudget, plan.HoldConsolidateAfter, plan.HoldSuccessor}
 	// settledHolds are those of a node that is as it should be, and are told once, so that
 	// an idle cluster writes nothing.
-	settledHolds = []plan.Hold{plan.HoldNoSaving, plan.HoldPreference, plan.HoldPolicy, plan.HoldLastPod}
+	settledHolds = []plan.Hold{plan.HoldNoSaving, plan.HoldTooSoon, plan.HoldPreference, plan.HoldPolicy, plan.HoldLastPod}
 	// triedHolds are those of nodes that nothing forbids moving.
-	triedHolds = []plan.Hold{plan.HoldNoPlace, plan.HoldPreference, plan.HoldNoSaving, plan.HoldBuffer}
+	triedHolds = []plan.Hold{plan.HoldNoPlace, plan.HoldPreference, plan.HoldNoSaving, plan.HoldTooSoon, plan.HoldBuffer}
 )
 
 // blockedReporter says why nodes stay, in events and metrics.

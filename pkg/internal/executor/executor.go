@@ -45,6 +45,8 @@ type Round struct {
 
 	// Full is unset if the plan holds nothing but rebalancing.
 	Full bool
+	// Searched is set if it also says which nodes are to empty, and why each other stays.
+	Searched bool
 	// Policy is nil if none is in force.
 	Policy *descheduler.Policy
 	// DryRun holds the evictions that are only to be reported.
@@ -108,8 +110,11 @@ func (e *Executor) Disrupt(ctx context.Context, round *Round) (FollowUp, error) 
 	var beginErr error
 	if round.Full {
 		e.moves.dropForeign(ctx, round.Plan)
-		e.blocked.report(ctx, round)
 		beginErr = e.moves.beginAll(ctx, round.Cluster, round.Plan)
+	}
+	if round.Searched {
+		e.blocked.report(ctx, round)
+		beginErr = errors.Join(beginErr, e.markEmptying(ctx, round))
 	}
 	e.rebalancer.report(ctx, round)
 	acted, err := e.rebalancer.rebalance(ctx, round.Cluster, round.Plan, cmp.Or(round.Policy, &descheduler.Policy{}))

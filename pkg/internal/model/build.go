@@ -50,7 +50,7 @@ func NewUnless(cluster *Cluster, abandoned func() bool) *Snapshot {
 }
 
 func build(cluster *Cluster, forDemand bool, abandoned func() bool) *Snapshot {
-	snap := &Snapshot{Now: cluster.Now, Cloud: cluster.Cloud, LabelsInUse: map[string]bool{}, reservations: map[string]*CapacityReservation{}}
+	snap := &Snapshot{Now: cluster.Now, Cloud: cluster.Cloud, Memo: cmp.Or(cluster.Memo, &Memo{}), LabelsInUse: map[string]bool{}, reservations: map[string]*CapacityReservation{}}
 	b := &builder{
 		Snapshot: snap, cluster: cluster, forDemand: forDemand, classes: map[string]*PodClass{},
 		nodes:   &nodeBuilder{Snapshot: snap, cluster: cluster},
@@ -72,8 +72,7 @@ func build(cluster *Cluster, forDemand bool, abandoned func() bool) *Snapshot {
 }
 
 func (b *builder) addPods() {
-	memo := cmp.Or(b.cluster.Memo, &Memo{})
-	runs := slices.DeleteFunc(runsOf(memo.update(b.cluster.Pods)), func(r run) bool {
+	runs := slices.DeleteFunc(runsOf(b.Memo.update(b.cluster.Pods)), func(r run) bool {
 		if r[0].absent && r[0].daemon {
 			b.addWaitingDaemons(r)
 		}

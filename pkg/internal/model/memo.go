@@ -18,6 +18,9 @@ import (
 // changes must be a new object, as it is in an informer's cache. The zero value is
 // ready to use, and it is safe for concurrent use.
 type Memo struct {
+	// Listings is where the supply keeps what each pool can launch, by the pool's name.
+	Listings sync.Map
+
 	mu sync.Mutex
 	// sorted holds the pods of the last cluster by name. It is replaced, never changed.
 	sorted   []*digest

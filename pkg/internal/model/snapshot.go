@@ -23,6 +23,7 @@ type Snapshot struct {
 	Now    time.Time
 	Cloud  *catalog.Cloud
 	Schema resources.Schema
+	Memo   *Memo
 	// Pods holds the unfinished pods that are bound or wait to be, by name.
 	Pods    []*Pod
 	Classes []*PodClass

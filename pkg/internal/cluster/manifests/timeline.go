@@ -33,6 +33,8 @@ const TimelineFormat = stowage.Domain + "/v1"
 const (
 	maxTimelineDays = 31
 	maxTimelinePods = 150_000
+	// LongestRecording stays clear of the limit, however late its last line is.
+	LongestRecording = (maxTimelineDays - 1) * 24 * time.Hour
 )
 
 // Line is one line of a timeline. The last has nothing but At.

@@ -41,6 +41,7 @@ type Live struct {
 
 // server is an API server, of which only GET is ever asked.
 type server struct {
+	config          *rest.Config
 	client          *rest.RESTClient
 	host, namespace string
 	// read holds what has been read.
@@ -80,7 +81,7 @@ func (o Options) connect() (*server, error) {
 	config.NegotiatedSerializer, config.WarningHandler = scheme.Codecs.WithoutConversion(), rest.NoWarnings{}
 	// Requests go one at a time, which is limit enough.
 	config.UserAgent, config.Timeout, config.QPS = "stowage/"+version.Version, requestTimeout, -1
-	s := &server{host: config.Host, read: newSaved(true), tell: o.tell}
+	s := &server{config: config, host: config.Host, read: newSaved(true), tell: o.tell}
 	if s.namespace, _, err = loader.Namespace(); err == nil {
 		s.client, err = rest.UnversionedRESTClientFor(config)
 	}
@@ -124,12 +125,7 @@ func (o Options) readLive(ctx context.Context) (_ *saved, namespace string, _ er
 	if len(missing) > 0 {
 		errs = append(errs, fmt.Errorf("the cluster at %s has no CRD for %s; check --context, install Stowage's CRDs, or give files with -f", s.host, strings.Join(missing, ", ")))
 	}
-	errs = append(errs, s.readBufferSources(ctx))
-	if name := o.Live.DeschedulerPolicy; name != "" {
-		if err := s.readPolicy(ctx, name); err != nil {
-			errs = append(errs, fmt.Errorf("cannot read the descheduler policy in ConfigMap %s: %w", name, err))
-		}
-	}
+	errs = append(errs, s.readBufferSources(ctx), s.readPolicy(ctx, o.Live.DeschedulerPolicy))
 	return s.read, s.namespace, errors.Join(errs...)
 }
 
@@ -196,7 +192,16 @@ func (s *server) readBufferSources(ctx context.Context) error {
 	return nil
 }
 
-func (s *server) readPolicy(ctx context.Context, key string) error {
+// readPolicy does nothing for an empty key.
+func (s *server) readPolicy(ctx context.Context, key string) (err error) {
+	if key == "" {
+		return nil
+	}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot read the descheduler policy in ConfigMap %s: %w", key, err)
+		}
+	}()
 	namespace, name, qualified := strings.Cut(key, "/")
 	if !qualified {
 		namespace, name = s.namespace, key

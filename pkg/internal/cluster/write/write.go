@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/samber/lo"
 	policyv1 "k8s.io/api/policy/v1"
@@ -62,7 +63,8 @@ func Copy[T client.Object](object T) T {
 
 func patch[T client.Object](object T, change func(T), send func(T, client.Patch) error) (T, error) {
 	changed := Copy(object)
-	if change(changed); equality.Semantic.DeepEqual(object, changed) {
+	// Most calls change nothing, which the exact comparison finds much sooner.
+	if change(changed); reflect.DeepEqual(object, changed) || equality.Semantic.DeepEqual(object, changed) {
 		return object, nil
 	}
 	if err := send(changed, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})); err != nil {

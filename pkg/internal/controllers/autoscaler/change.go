@@ -22,6 +22,8 @@ const (
 	BudgetFreed
 	// ClusterChanged is anything else that can alter a plan of disruption.
 	ClusterChanged
+	// PoolEdited is a change to a NodePool, which its user expects to take effect at once.
+	PoolEdited
 	// MoveUnblocked means that an active move may be able to go on.
 	MoveUnblocked
 	// Unbalanced means that rebalancing may have something to do.

@@ -32,7 +32,8 @@ const (
 // disruption is what the loop keeps between its rounds of disruption.
 type disruption struct {
 	pacer
-	yield yielder
+	searches searchPacer
+	yield    yielder
 	// notBefore spaces the looks at disruption, and advanced is the last pass over the moves.
 	notBefore, advanced time.Time
 	// deferred is since when a round has waited for provisioning.
@@ -160,7 +161,7 @@ func (l *Loop) round(ctx context.Context, full bool) (finished bool, _ error) {
 	if periodic {
 		d.intervalBegan = cluster.Now
 	}
-	if full {
+	if d.searches.note(round); full {
 		d.judge(round.Plan)
 	}
 	return true, l.execute(ctx, func(ctx context.Context) (executor.FollowUp, error) { return l.Executor.Disrupt(ctx, round) })
@@ -171,6 +172,8 @@ func (l *Loop) planDisruption(ctx context.Context, cluster *model.Cluster, kept 
 	defer cancel()
 	round, began := &executor.Round{Cluster: cluster, Full: full}, l.Clock.Now()
 	options, planner := l.settings.Disruption(), lo.Ternary(full, disrupt.Plan, disrupt.Rebalance)
+	round.Searched = full && l.disruption.searches.due(cluster)
+	options.NoSearch = !round.Searched
 	live := l.Executor.Rebalancing(periodic)
 	options.Kept, options.Rebalancing.Live = kept, &live
 	if rules, usage := l.Policy(); rules != nil {

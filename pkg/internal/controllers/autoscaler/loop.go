@@ -83,6 +83,7 @@ func New(env Env, settings *options.Options) *Loop {
 	l := &Loop{Env: env, settings: settings, wake: make(chan struct{}, 1), warned: map[string]time.Time{}}
 	// Until a plan has been timed, the cluster may be large.
 	l.provisioning.batcher = batcher{idle: settings.BatchIdleDuration, longest: settings.BatchMaxDuration, took: settings.BatchIdleDuration}
+	l.disruption.rest, l.disruption.searches.gap = settings.Rest(), settings.SearchGap()
 	return l
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/stowage-sh/stowage/pkg/internal/executor"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -32,6 +33,9 @@ type pacer struct {
 	took                  time.Duration
 	// fruitless is set if the last round that ran to its end left nothing to do.
 	fruitless bool
+	// rest is the least gap after such a round, if it also left no node waiting to go.
+	rest    time.Duration
+	resting bool
 }
 
 // roundAt stretches the gaps where rounds are slow, to bound their share of a CPU.
@@ -42,6 +46,9 @@ func (p *pacer) roundAt() time.Time {
 	}
 	if p.pending.has(ClusterChanged) {
 		gap = min(gap, max(changedGap, 4*cost))
+	}
+	if p.resting && !p.pending.has(PoolEdited) {
+		gap = max(gap, p.rest)
 	}
 	return p.ended.Add(gap)
 }
@@ -60,6 +67,9 @@ func (p *pacer) judge(decided *plan.Plan) {
 		return slices.ContainsFunc(decided.Blocked, func(blocked plan.Blocked) bool { return slices.Contains(causes, blocked.Cause) })
 	}
 	p.fruitless = len(decided.Moves)+len(decided.Evict) == 0 && !anyHeldBy(executor.PassingHolds...)
+	p.resting = len(decided.Moves)+len(decided.Evict)+len(decided.Starved) == 0 && !slices.ContainsFunc(decided.Blocked, func(blocked plan.Blocked) bool {
+		return blocked.RemovalReason != plan.ReasonUnderutilized && (blocked.RemovalReason != plan.ReasonEmpty || blocked.Cause == plan.HoldBudget)
+	})
 	// Time alone ends these holds.
 	if anyHeldBy(plan.HoldConsolidateAfter, plan.HoldSuccessor, holdBackOff) {
 		p.pending |= ClusterChanged
@@ -68,7 +78,7 @@ func (p *pacer) judge(decided *plan.Plan) {
 
 // begin notes that a round starts. What happens during it counts towards the next.
 func (p *pacer) begin(full bool) {
-	p.pending &^= Unbalanced | (BudgetFreed | ClusterChanged).onlyIf(full)
+	p.pending &^= Unbalanced | (BudgetFreed | ClusterChanged | PoolEdited).onlyIf(full)
 }
 
 func (p *pacer) end(full, finished bool, began, now time.Time) {
@@ -79,4 +89,31 @@ func (p *pacer) end(full, finished bool, began, now time.Time) {
 	}
 	// A round that was cut short says nothing of what the next will cost.
 	p.ended, p.took, p.rebalanceAfter = now, max(took, lo.Ternary(finished, 0, p.took)), now.Add(rebalanceGap)
+}
+
+// scaleDownPart is the part of its pods that a cluster must lose for a search to come early.
+const scaleDownPart = 0.04
+
+// searchPacer decides which rounds look for nodes to consolidate. Most of a round's time goes
+// into that, and moves that are charged for their evictions ripen slowly.
+type searchPacer struct {
+	gap  time.Duration
+	next time.Time
+	// pods is the most that a round has seen since the last search.
+	pods int
+}
+
+func (s *searchPacer) due(cluster *model.Cluster) bool {
+	return !cluster.Now.Before(s.next) || float64(len(cluster.Pods)) < (1-scaleDownPart)*float64(s.pods)
+}
+
+// note is for a round that has run to its end. A search that only a budget has held up goes on in the next.
+func (s *searchPacer) note(round *executor.Round) {
+	if round.Searched {
+		held := slices.ContainsFunc(round.Plan.Blocked, func(blocked plan.Blocked) bool {
+			return blocked.Cause == plan.HoldBudget && blocked.RemovalReason == plan.ReasonUnderutilized
+		})
+		s.next, s.pods = round.Cluster.Now.Add(lo.Ternary(held, 0, s.gap)), 0
+	}
+	s.pods = max(s.pods, len(round.Cluster.Pods))
 }

@@ -36,7 +36,7 @@ func (l *Loop) Watch(ctx context.Context, informers ctrlcache.Informers) error {
 		watch(ctx, w, l.podChange),
 		watch(ctx, w, l.nodeChange),
 		watch(ctx, w, claimChange),
-		watch(ctx, w, when(RoomChanged|BudgetFreed, controllers.Respecified[*karpv1.NodePool])),
+		watch(ctx, w, when(RoomChanged|BudgetFreed|PoolEdited, controllers.Respecified[*karpv1.NodePool])),
 		watch(ctx, w, when(RoomChanged, controllers.Respecified[*appsv1.DaemonSet])),
 		controllers.WatchClasses(ctx, informers, l.State.Kind, func() { l.Notify(both) }),
 		watch(ctx, w, when(RoomChanged, func(old, pvc *corev1.PersistentVolumeClaim) bool { return old.Status.Phase != pvc.Status.Phase })),

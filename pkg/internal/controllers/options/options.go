@@ -48,6 +48,7 @@ type Options struct {
 	Caps model.Caps
 
 	MinSaving            float64
+	EvictionCost         time.Duration
 	ReplaceForDaemonSets bool
 	DisableSurge         bool
 	ExpiryGracePeriod    time.Duration
@@ -98,6 +99,7 @@ func (o *Options) Register(flags *pflag.FlagSet) {
 	flags.Float64Var(&o.Caps.HourlyCost, "max-hourly-cost", 0, "most that the nodes of all pools may cost together, in dollars an hour; 0 for no cap")
 
 	flags.Float64Var(&o.MinSaving, "min-saving", disrupt.DefaultMinSaving, "least that a consolidation must save, in dollars an hour")
+	flags.DurationVar(&o.EvictionCost, "eviction-cost", disrupt.DefaultEvictionCost, "what an eviction is taken to cost, as a time for which an average pod runs; more means fewer moves, and 0s makes each at once")
 	flags.DurationVar(&o.ExpiryGracePeriod, "expiry-grace-period", disrupt.DefaultExpiryGrace, "how long an expired node may wait for budget and room, and a drifted one for its pods to finish")
 	flags.BoolVar(&o.DisableSurge, "disable-surge", false, "do not start the successor of a Deployment's last ready pod before evicting it")
 	flags.BoolVar(&o.ReplaceForDaemonSets, "replace-nodes-for-daemonsets", false, "replace a node that has no room for a DaemonSet's pending pod, instead of moving some of its pods")
@@ -176,6 +178,7 @@ func (o *Options) Validate() error {
 	require(o.Caps.Nodes >= 0, "max-nodes", "0 for no cap, or more")
 	require(o.Caps.HourlyCost >= 0 && !math.IsInf(o.Caps.HourlyCost, 1), "max-hourly-cost", "0 for no cap, or more dollars an hour")
 	require(o.MinSaving >= 0 && !math.IsInf(o.MinSaving, 1), "min-saving", "0 or more dollars an hour, such as 0.01")
+	require(o.EvictionCost >= 0, "eviction-cost", "0s or more")
 	require(o.ExpiryGracePeriod >= 0, "expiry-grace-period", "0s or more")
 	require(o.DeschedulerPolicy == "" || len(validation.IsDNS1123Subdomain(o.DeschedulerPolicy)) == 0, "descheduler-policy", "the name of a ConfigMap, not a path")
 	require(o.DeschedulingInterval > 0, "descheduling-interval", "more than 0s, such as 5m")
@@ -201,8 +204,10 @@ func (o *Options) Disruption() disrupt.Options {
 			IgnorePreferences:   o.PreferencePolicy == PreferencePolicyIgnore,
 			BestEffortMinValues: o.MinValuesPolicy == MinValuesPolicyBestEffort,
 			Caps:                o.Caps,
+			RolloutWait:         o.patience(24, 2*time.Minute),
 		},
 		MinSaving:            o.MinSaving,
+		EvictionCost:         o.EvictionCost,
 		NoSurge:              o.DisableSurge,
 		SpotToSpot:           o.FeatureGates.SpotToSpotConsolidation,
 		ExpiryGrace:          o.ExpiryGracePeriod,
@@ -211,6 +216,20 @@ func (o *Options) Disruption() disrupt.Options {
 		Rebalancing:          rebalance.Options{Conditions: faults},
 	}
 }
+
+// Rest is the least time between two rounds of disruption while no node waits to go.
+func (o *Options) Rest() time.Duration { return o.patience(64, time.Minute) }
+
+// SearchGap is the least time between two searches for nodes to consolidate.
+func (o *Options) SearchGap() time.Duration { return o.patience(16, 10*time.Minute) }
+
+// patience scales a wait with the one setting that trades money against calm.
+func (o *Options) patience(divisor, longest time.Duration) time.Duration {
+	return min(o.EvictionCost/divisor, longest)
+}
+
+// PatchesPods reports whether the chart grants the right to patch pods.
+func (o *Options) PatchesPods() bool { return !o.DisableReservations || !o.DisableSurge }
 
 func variable(flagName string) string {
 	return strings.ToUpper(strings.ReplaceAll(flagName, "-", "_"))

@@ -24,6 +24,7 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/autoscaler/policysource"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/clustermetrics"
+	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/emptying"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/nomination"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/termination"
 	"github.com/stowage-sh/stowage/pkg/internal/controllers/node/zonalshift"
@@ -138,6 +139,9 @@ func (p *Parts) Register(ctx context.Context) (*autoscaler.Loop, error) {
 	}
 	if settings.ReplaceForDaemonSets {
 		errs = append(errs, (&garbage.DaemonPods{Env: env("garbagecollection.daemonpods")}).Register())
+	}
+	if settings.PatchesPods() {
+		errs = append(errs, (&emptying.Controller{Env: env("node.emptying")}).Register())
 	}
 	if gates.NodeRepair {
 		errs = append(errs, (&repair.Controller{Env: env("node.repair"), Triggers: settings.NodeRepairConditions, Shifted: p.shifts.Shifted}).Register())

@@ -10,10 +10,8 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,6 +23,9 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 )
+
+// pageSize bounds the pods that are in memory at a time.
+const pageSize = 500
 
 // Change is what was done to one object.
 type Change struct {
@@ -54,7 +55,6 @@ func Clear(ctx context.Context, c client.Client, kind cloud.ClassKind, dryRun bo
 		claimList karpv1.NodeClaimList
 		pools     karpv1.NodePoolList
 		nodes     corev1.NodeList
-		pods      corev1.PodList
 	)
 	classKind := kind.Cloud().Class
 	empty, err := c.Scheme().New(classKind.GroupVersion().WithKind(classKind.Kind + "List"))
@@ -67,16 +67,18 @@ func Clear(ctx context.Context, c client.Client, kind cloud.ClassKind, dryRun bo
 			return Result{}, fmt.Errorf("reading the cluster: %w", err)
 		}
 	}
-	// A pod that waits for its successor lacks this label, as do few others beside DaemonSets' and StatefulSets'.
-	unhashed := lo.Must(labels.Parse("!" + appsv1.DefaultDeploymentUniqueLabelKey + ",!" + appsv1.ControllerRevisionHashLabelKey))
-	if err := c.List(ctx, &pods, client.MatchingLabelsSelector{Selector: unhashed}); err != nil {
-		return Result{}, fmt.Errorf("reading the cluster: %w", err)
-	}
 	r := &run{client: c, dryRun: dryRun}
-	for _, pod := range lo.ToSlicePtr(pods.Items) {
-		if kube.Surging(pod) {
-			edit(ctx, r, "pod/"+pod.Namespace, pod, nil, clearPod)
+	for next, more := "", true; more; more = next != "" {
+		var pods corev1.PodList
+		if err := c.List(ctx, &pods, client.Limit(pageSize), client.Continue(next)); err != nil {
+			return r.Result, fmt.Errorf("reading the cluster: %w", err)
 		}
+		for _, pod := range lo.ToSlicePtr(pods.Items) {
+			if kube.Surging(pod) || annotations.HasDeletionCost(pod) {
+				edit(ctx, r, "pod/"+pod.Namespace, pod, nil, clearPod)
+			}
+		}
+		next = pods.Continue
 	}
 	claims := lo.Filter(lo.ToSlicePtr(claimList.Items), func(claim *karpv1.NodeClaim, _ int) bool { return kind.Cloud().Manages(claim.Spec.NodeClassRef) })
 	sources, tainted := map[string]bool{}, map[string]bool{}

@@ -38,12 +38,16 @@ func clearNode(node *corev1.Node, source bool) (steps []string) {
 	return steps
 }
 
-func clearPod(pod *corev1.Pod) []string {
-	if !kube.Surging(pod) {
-		return nil
+func clearPod(pod *corev1.Pod) (steps []string) {
+	if kube.Surging(pod) {
+		annotations.UndoSurge(pod)
+		steps = append(steps, "give it back to its ReplicaSet")
 	}
-	annotations.UndoSurge(pod)
-	return []string{"give it back to its ReplicaSet"}
+	if annotations.HasDeletionCost(pod) {
+		annotations.LowerDeletionCost(pod, false)
+		steps = append(steps, "remove Stowage's deletion cost")
+	}
+	return steps
 }
 
 func clearClaimStatus(claim *karpv1.NodeClaim) []string {

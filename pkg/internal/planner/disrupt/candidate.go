@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
+	"github.com/stowage-sh/stowage/pkg/internal/annotations"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
@@ -24,6 +25,9 @@ type candidate struct {
 	pods []*model.Pod
 	// price is 0 if the catalog does not have it.
 	price float64
+	// waste is the price less what the pods would cost if well packed, and finishing the like
+	// cost of those that end by themselves. Both are set by appraise.
+	waste, finishing float64
 	// weight is what disturbing the pods costs.
 	weight float64
 	// expired is how long ago the node expired, and lifetime its expireAfter.
@@ -114,7 +118,7 @@ func (p *planner) newCandidate(node *model.Node) *candidate {
 // priority raise or lower it, between 0 and 10.
 func weightOf(pod *model.Pod) float64 {
 	var deletionCost int64
-	if text, annotated := pod.Object.Annotations[corev1.PodDeletionCost]; annotated {
+	if text, annotated := annotations.UsersDeletionCost(pod.Object); annotated {
 		deletionCost, _ = strconv.ParseInt(text, 10, 32)
 	}
 	return min(max(1+float64(deletionCost)/(1<<27)+float64(pod.Class.Priority)/(1<<25), 0), 10)
@@ -208,9 +212,11 @@ func unpredictable(pods []*model.Pod) *budget.Hold {
 // pool's consolidateAfter. A pool that never consolidates has no such wait.
 func (p *planner) quietIn(c *candidate) time.Duration {
 	wait, _ := c.Pool.Object.Spec.Disruption.ConsolidateAfter.Finite()
-	if wait == 0 {
-		return 0
-	}
+	return lo.Ternary(wait == 0, 0, max(0, wait-p.quietFor(c)))
+}
+
+// quietFor returns for how long the node's pods have been unchanged.
+func (p *planner) quietFor(c *candidate) time.Duration {
 	last := c.Object.CreationTimestamp.Time
 	if claim := c.Claim; claim != nil {
 		initialized := lo.FromPtr(meta.FindStatusCondition(claim.Status.Conditions, karpv1.ConditionInitialized))
@@ -219,7 +225,7 @@ func (p *planner) quietIn(c *candidate) time.Duration {
 			last = lo.Latest(last, pod.Object.CreationTimestamp.Time)
 		}
 	}
-	return max(0, last.Add(wait).Sub(p.snap.Now))
+	return max(0, p.snap.Now.Sub(last))
 }
 
 // unconsolidatable returns what keeps a node from being removed to save money.

@@ -12,7 +12,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/packing"
-	"github.com/stowage-sh/stowage/pkg/internal/planner/placement"
 	"github.com/stowage-sh/stowage/pkg/internal/planner/quality"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
@@ -35,8 +34,7 @@ var groupSizes = []int{2, 3, 5, 8, 16}
 // consolidator searches for the moves that save most for each pod disturbed.
 type consolidator struct {
 	*planner
-	// ranked holds the nodes that may go, by falling waste for each pod. Waste is a node's
-	// price less what its pods would cost if well packed.
+	// ranked holds the nodes that may go, by falling waste for each pod.
 	ranked []*candidate
 	totals map[*model.Pool]poolTotal
 	// shrinking holds the pools that lose a node, in this round or an active move, without a replacement.
@@ -49,6 +47,11 @@ type consolidator struct {
 }
 
 func (p *planner) consolidate(ctx context.Context) {
+	if p.NoSearch {
+		return
+	}
+	p.appraise()
+	defer p.chooseEmptying()
 	c := &consolidator{planner: p, totals: p.poolTotals()}
 	if c.rank(ctx); ctx.Err() != nil {
 		return
@@ -90,6 +93,9 @@ func (c *consolidator) rank(ctx context.Context) {
 		}
 		hold := c.unconsolidatable(node)
 		if hold == nil {
+			hold = c.tooSoon(node)
+		}
+		if hold == nil {
 			hold = c.admit(budget.AtOnce, node)
 		}
 		if hold == nil {
@@ -99,14 +105,9 @@ func (c *consolidator) rank(ctx context.Context) {
 		}
 	}
 	c.dropDestinations(c.candidates, func(node *candidate) bool { return c.quietIn(node) > 0 })
-	if len(c.ranked) == 0 {
-		return
-	}
-	values := placement.Values(c.Supply, podsOf(c.candidates))
 	wastePerPod := map[*model.Node]float64{}
-	for _, node := range c.ranked {
-		waste := node.price - lo.SumBy(node.pods, func(pod *model.Pod) float64 { return values[pod.Class] })
-		wastePerPod[node.Node] = waste / (1 + node.weight)
+	for _, node := range c.candidates {
+		wastePerPod[node.Node] = node.waste / (1 + node.weight)
 	}
 	slices.SortStableFunc(c.ranked, func(a, b *candidate) int { return cmp.Compare(wastePerPod[b.Node], wastePerPod[a.Node]) })
 	slices.SortStableFunc(c.destinations, func(a, b *model.Node) int { return cmp.Compare(wastePerPod[a], wastePerPod[b]) })

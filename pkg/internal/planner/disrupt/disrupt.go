@@ -71,6 +71,9 @@ type planner struct {
 	// that has to be looked at again.
 	headroom provision.Headroom
 
+	// perEviction is EvictionCost in dollars. appraise sets it.
+	perEviction float64
+
 	moves      []*move
 	rebalanced rebalance.Result
 }

@@ -13,6 +13,11 @@ type Options struct {
 	provision.Options
 	// MinSaving is the least that a consolidation must save, in dollars an hour.
 	MinSaving float64
+	// EvictionCost is what an eviction is taken to cost, as a time for which an average pod
+	// runs. With 0, every move that saves is made at once, and no node is left to empty itself.
+	EvictionCost time.Duration
+	// NoSearch leaves out the search for nodes to consolidate and to empty, which takes longest.
+	NoSearch bool
 	// SpotToSpot lets a spot node be replaced by a cheaper one.
 	SpotToSpot bool
 	// ExpiryGrace is how long an expired node may wait for budget and room, and a drifted one
@@ -32,8 +37,9 @@ type Options struct {
 
 // The usual settings.
 const (
-	DefaultMinSaving   = 0.01
-	DefaultExpiryGrace = 72 * time.Hour
+	DefaultMinSaving    = 0.01
+	DefaultEvictionCost = 48 * time.Minute
+	DefaultExpiryGrace  = 72 * time.Hour
 )
 
 // ActiveMove is a move that has begun.

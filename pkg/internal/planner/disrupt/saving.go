@@ -46,6 +46,10 @@ func (c *consolidator) judgeSaving(m *move) *budget.Hold {
 	case m.saving < least:
 		return budget.Holdf(plan.HoldNoSaving, "Moving the node's pods would save $%.4f an hour, under the minimum of $%.4f", m.saving, least)
 	}
+	if least = max(least, c.breakEven(m)); m.saving < least {
+		return budget.Holdf(plan.HoldTooSoon, "Moving the node's pods would save $%.4f an hour, and they changed too recently for less than $%.4f to pay for the evictions", m.saving, least).
+			Fixf(lowerEvictionCost)
+	}
 	for _, source := range m.sources {
 		total := c.totals[source.Pool]
 		if source.Pool.Object.Spec.Disruption.ConsolidationPolicy != karpv1.ConsolidationPolicyBalanced {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 
@@ -26,6 +27,9 @@ type Options struct {
 	BestEffortMinValues bool
 	// PendingOnly leaves pods on nodes that are being deleted where they are.
 	PendingOnly bool
+	// RolloutWait is how long a rollout's new pod may wait for the room of an old one before
+	// it is planned for. Such a pod is in no list of the plan.
+	RolloutWait time.Duration
 	// Caps bound the nodes of all pools together.
 	Caps model.Caps
 }
@@ -65,6 +69,7 @@ func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, op
 	snap.ApplyCaps(cluster, options.Caps)
 	p := &planner{snap: snap, options: placement.Options{IgnorePreferences: options.IgnorePreferences, Effort: packing.Thorough}}
 	p.findDemand(options.PendingOnly)
+	p.demand = withoutRollouts(p.demand, cluster, options.RolloutWait)
 	classes := snap.Classes
 	if !forRunning {
 		classes = placement.Classes(p.demand)

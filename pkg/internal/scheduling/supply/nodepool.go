@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/samber/lo"
@@ -70,22 +71,47 @@ type sale struct {
 	kind int
 }
 
+// listing is what a pool's requirements leave of its class's types. It is never changed.
+type listing struct {
+	rules
+	ranked []rankedType
+	sales  []sale
+
+	// The rest is what it was made from.
+	template    *karpv1.NodeClaimTemplate
+	types       []*catalog.InstanceType
+	labelsInUse map[string]bool
+}
+
+// listingOf returns that of an earlier snapshot if nothing that it depends on has changed.
+func (s *Supply) listingOf(pool *model.Pool) *listing {
+	template, inUse := &pool.Object.Spec.Template, s.Snapshot.LabelsInUse
+	stored, _ := s.Snapshot.Memo.Listings.Load(pool.Name)
+	if l, found := stored.(*listing); found && slices.Equal(l.types, pool.Types) && maps.Equal(l.labelsInUse, inUse) && reflect.DeepEqual(l.template, template) {
+		return l
+	}
+	l := &listing{rules: rulesOf(pool), template: template, types: pool.Types, labelsInUse: inUse}
+	l.ranked = rank(pool.Cloud, slices.DeleteFunc(s.variantsOf(pool.Types, l.ofType), func(kind catalog.Variant) bool { return !requirements.Matches(l.ofType, kind.Labels) }))
+	l.sales = salesOf(pool.Cloud, l.ranked, l.ofOffering)
+	s.Snapshot.Memo.Listings.Store(pool.Name, l)
+	return l
+}
+
 // listOffers gives pool its offers, or says why it has none.
 func (s *Supply) listOffers(pool *NodePool, filters []*model.Filter) (_ Fault, problem string) {
-	cloud, r := pool.Cloud, rulesOf(pool.Pool)
+	listed := s.listingOf(pool.Pool)
+	r, types, sales := listed.rules, listed.ranked, listed.sales
 	choices, contradiction := s.choices(r, filters)
 	if contradiction != "" {
 		return Contradiction, fmt.Sprintf("has requirements on %s that no value meets", contradiction)
 	}
-	types := rank(cloud, slices.DeleteFunc(s.variantsOf(pool.Types, r.ofType), func(kind catalog.Variant) bool { return !requirements.Matches(r.ofType, kind.Labels) }))
-	sales := salesOf(cloud, types, r.ofOffering)
 	if len(sales) == 0 {
 		return NoTypeLeft, emptiedBy(pool.Pool)
 	}
 	if problem = s.checkOfferingValues(r.ofOffering, sales); problem != "" {
 		return TooFewValues, problem
 	}
-	pool.MinValues = slices.DeleteFunc(r.ofType, func(r karpv1.Requirement) bool { return r.MinValues == nil || *r.MinValues < 2 })
+	pool.MinValues = lo.Filter(r.ofType, func(r karpv1.Requirement, _ int) bool { return lo.FromPtr(r.MinValues) >= 2 })
 
 	s.addOffers(pool, r.fixed, choices, types, sales)
 	if len(pool.Offers) == 0 {

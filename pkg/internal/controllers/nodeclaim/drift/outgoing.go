@@ -46,13 +46,10 @@ func (o *Outgoing) Reconcile(ctx context.Context, node *corev1.Node) (time.Durat
 	if due {
 		wait = budgetInterval
 	}
-	if closed == kube.HasTaint(node.Spec.Taints, kube.ClosedTaint) && !kube.HasTaint(node.Spec.Taints, kube.AvoidedTaint) {
+	if closed == kube.HasTaint(node.Spec.Taints, kube.ClosedTaint) {
 		return wait, nil
 	}
-	_, err := write.Patch(ctx, o.Client, node, func(node *corev1.Node) {
-		kube.SetTaint(node, kube.ClosedTaint, closed)
-		kube.SetTaint(node, kube.AvoidedTaint, false)
-	})
+	_, err := write.Patch(ctx, o.Client, node, func(node *corev1.Node) { kube.SetTaint(node, kube.ClosedTaint, closed) })
 	return wait, err
 }
 

@@ -1,0 +1,31 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
+)
+
+// maxMarks bounds the nodes whose taint one round changes. Later rounds do the rest.
+const maxMarks = 50
+
+// markEmptying taints the nodes that a plan leaves to empty themselves, and no others. The taint
+// is the whole record: the next plan, and the pods' deletion costs, follow from it.
+func (e *Env) markEmptying(ctx context.Context, round *Round) error {
+	emptying := lo.Keyify(round.Plan.Emptying)
+	// The round's own copies may show cordons that are not there.
+	wrong := lo.Filter(e.State.Nodes.List(), func(node *corev1.Node, _ int) bool {
+		return node.DeletionTimestamp == nil && kube.HasTaint(node.Spec.Taints, kube.AvoidedTaint) != lo.HasKey(emptying, node.Name)
+	})
+	slices.SortFunc(wrong, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	return errors.Join(lo.Map(lo.Slice(wrong, 0, maxMarks), func(node *corev1.Node, _ int) error {
+		return client.IgnoreNotFound(e.patchNode(ctx, node, func(node *corev1.Node) { kube.SetTaint(node, kube.AvoidedTaint, lo.HasKey(emptying, node.Name)) }))
+	})...)
+}
