@@ -73,6 +73,9 @@ linters:
         before-controllers:
           files: ["**/pkg/internal/{kube,annotations,descheduler,model,scheduling,explain,planner,lifecycle,cloud,telemetry,cluster,executor}/**", "!**/cloud/aws/**", "!$test"]
           deny: [{pkg: github.com/stowage-sh/stowage/pkg/internal/controllers, desc: a row imports only earlier rows}]
+        before-replay:
+          files: ["**/pkg/internal/{kube,annotations,descheduler,model,scheduling,explain,planner,lifecycle,cloud,telemetry,cluster,executor,controllers,savings}/**", "!$test"]
+          deny: [{pkg: github.com/stowage-sh/stowage/pkg/internal/replay, desc: a row imports only earlier rows}]
         before-savings:
           files: ["**/pkg/internal/{kube,annotations,descheduler,model,scheduling,explain,planner,lifecycle,cloud,telemetry,cluster,executor,controllers}/**", "!**/cloud/aws/**", "!$test"]
           deny: [{pkg: github.com/stowage-sh/stowage/pkg/internal/savings, desc: a row imports only earlier rows}]
@@ -118,7 +121,7 @@ linters:
       - path: (_test\.go|^test/|plantest/)
         linters: [gosec, forbidigo]
       # The wall clock is for the entry points, and for what talks to AWS or reads a cluster.
-      - path-except: ^pkg/internal/(kube|annotations|descheduler|model|scheduling|explain|planner|lifecycle|executor|controllers|savings)/
+      - path-except: ^pkg/internal/(kube|annotations|descheduler|model|scheduling|explain|planner|lifecycle|executor|controllers|savings|replay)/
         linters: [forbidigo]
 formatters:
   enable: [gofmt, goimports]

@@ -191,7 +191,7 @@ settings:
   maxNodes: 0
   maxHourlyCost: 0
   minSaving: 0.01
-  evictionCost: 48m
+  evictionCost: 42m
   expiryGracePeriod: 72h
   replaceNodesForDaemonsets: false
   # Also makes the RBAC read-only, and ends every name in -shadow.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -16,11 +17,14 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -60,6 +64,7 @@ var _ = Describe("a live cluster", Label("server"), Ordered, func() {
 		kubeconfig string
 		mu         sync.Mutex
 		requests   []string
+		fronts     []*httptest.Server
 	)
 	// front records each request that a user makes of the API server.
 	front := func(config *rest.Config) string {
@@ -72,6 +77,7 @@ var _ = Describe("a live cluster", Label("server"), Ordered, func() {
 			proxy.ServeHTTP(w, r)
 		}))
 		DeferCleanup(server.Close)
+		fronts = append(fronts, server)
 		return server.URL
 	}
 
@@ -107,6 +113,7 @@ var _ = Describe("a live cluster", Label("server"), Ordered, func() {
 	},
 		Entry(nil, "plan", "has no CRD for nodepools.karpenter.sh, ec2nodeclasses.karpenter.k8s.aws, nodeclaims.karpenter.sh;"),
 		Entry(nil, "snapshot --context reader", "you may not list .*pods, .*poddisruptionbudgets.policy, .*the verb list"),
+		Entry(nil, "record --context reader", "(?s)cannot list .* that you may list and watch them"),
 		Entry(nil, "savings --context stranger", "does not accept your credentials"),
 		Entry(nil, "plan --context closed", "connection refused\n.*check the connection"),
 	)
@@ -184,6 +191,41 @@ var _ = Describe("a live cluster", Label("server"), Ordered, func() {
 			Expect(live.Buffers).To(ConsistOf(And(HaveField("Name", "default/spare"), HaveField("Replicas", 80), HaveField("Reason", ""))))
 			Expect(live.Launch).To(And(HaveEach(HaveField("PriceOverlays", ConsistOf("half"))), HaveEach(HaveField("Pods", Not(ContainElement(ContainSubstring("unstarted")))))))
 			Expect(live.Unschedulable).To(Equal(before.Unschedulable))
+		})
+
+		It("is recorded across a broken watch, with nothing private, and the recording plays", func(ctx SpecContext) {
+			recording, stop := context.WithCancel(ctx)
+			defer stop()
+			out, ended := gbytes.NewBuffer(), make(chan int)
+			mu.Lock()
+			requests = nil
+			mu.Unlock()
+			go func() { ended <- Run(recording, []string{"record"}, nil, out, io.Discard) }()
+			Eventually(out, "30s").Should(gbytes.Say(`"name":"unstarted"`))
+			web := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "unstarted"}}
+			change := func(spec string) {
+				GinkgoHelper()
+				Expect(kube.Patch(ctx, web, client.RawPatch(types.StrategicMergePatchType, []byte(`{"spec":`+spec+`}`)))).To(Succeed())
+			}
+			for _, front := range fronts {
+				front.CloseClientConnections()
+			}
+			change(`{"replicas": 2}`)
+			Eventually(out, "30s").Should(gbytes.Say(`"replicas":2,.*"stowage.sh/revision":"1"`))
+			change(`{"template": {"spec": {"containers": [{"name": "a", "env": [{"name": "A", "value": "more private"}]}]}}}`)
+			Eventually(out, "30s").Should(gbytes.Say(`"stowage.sh/revision":"2"`))
+			Expect(kube.Delete(ctx, web)).To(Succeed())
+			Eventually(out, "30s").Should(gbytes.Say(`"at":[0-9.]*[1-9][0-9.]*,"delete":.*"unstarted"`))
+			stop()
+			Eventually(ended, "30s").Should(Receive(BeZero()))
+
+			Expect(string(out.Contents())).NotTo(ContainSubstring("private"))
+			result, events := replayOf(ctx, "-f -", string(out.Contents()))
+			Expect(events).To(ContainElement(HaveField("Owner", "unstarted")))
+			Expect(result.Warnings).NotTo(ContainElement(ContainSubstring("cut off")))
+			mu.Lock()
+			defer mu.Unlock()
+			Expect(requests).To(HaveEach(HavePrefix("GET ")))
 		})
 
 		It("completes --context", func(ctx SpecContext) {

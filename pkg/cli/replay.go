@@ -56,7 +56,7 @@ func newReplayCommand() *cobra.Command {
 whose workloads follow a timeline. It needs no cluster and no AWS account, and equal inputs
 give equal output. 'stowage record' writes the timeline of a live cluster.`,
 		Example: `  stowage replay -f day.jsonl
-  stowage replay -f day.jsonl --sweep 0s,15m,48m,3h -o html > day.html`,
+  stowage replay -f day.jsonl --sweep 0s,15m,42m,3h -o html > day.html`,
 		Args: noArguments,
 	}}}
 	flags, simulated := r.Flags(), &r.options.World

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stowage-sh/stowage/apis/stowage"
+	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 var _ = Describe("the admission policy", Ordered, ContinueOnFailure, func() {
@@ -60,6 +61,12 @@ var _ = Describe("the admission policy", Ordered, ContinueOnFailure, func() {
 		Expect(try(ctx, controller, func(p *corev1.Pod) {
 			delete(p.Labels, "pod-template-hash")
 			p.Annotations, p.OwnerReferences[0].Controller = map[string]string{stowage.SurgeAnnotation: "{}", stowage.SurgeFailedAnnotation: "{}"}, new(false)
+		})).To(Succeed())
+	})
+
+	It("admits lowering a pod's deletion cost", func(ctx context.Context) {
+		Expect(try(ctx, controller, func(p *corev1.Pod) {
+			p.Annotations = map[string]string{corev1.PodDeletionCost: "-1", stowage.DeletionCostAnnotation: "-1"}
 		})).To(Succeed())
 	})
 

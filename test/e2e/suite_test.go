@@ -70,7 +70,7 @@ var _ = BeforeSuite(func(ctx context.Context) {
 		Binary: built,
 		Chart:  filepath.Join(root, "charts/stowage"),
 		ChartValues: []string{
-			"settings.batchIdleDuration=500ms", "deschedulerPolicy.evictionFailureEventNotification=true",
+			"settings.batchIdleDuration=500ms", "settings.evictionCost=0s", "deschedulerPolicy.evictionFailureEventNotification=true",
 			"settings.featureGates.staticCapacity=true", "settings.featureGates.nodeOverlay=true", "settings.featureGates.capacityBuffer=true",
 		},
 		NodeRole: "sandbox-node",

@@ -31,7 +31,8 @@ const (
 
 var chartValues = []string{
 	"logLevel=debug", "settings.interruptionQueue=" + sandbox.DefaultClusterName,
-	"settings.featureGates.spotToSpotConsolidation=true",
+	// Low enough for many moves, and still with nodes that are left to empty.
+	"settings.evictionCost=1m", "settings.featureGates.spotToSpotConsolidation=true",
 	"deschedulerPolicyAPIVersion=descheduler/v1alpha1", "deschedulingInterval=30s",
 	"deschedulerPolicy.strategies.RemovePodsViolatingNodeTaints.enabled=true",
 	"deschedulerPolicy.strategies.RemovePodsViolatingTopologySpreadConstraint.enabled=true",

@@ -20,3 +20,7 @@ sandbox-run: sandbox-binary ## Run WORKLOAD=file in the sandbox, and compare its
 .PHONY: sandbox-settle
 sandbox-settle: sandbox-binary ## Run WORKLOAD=file in the sandbox, halve it, and check the consolidation
 	@exec bin/sandbox settle $(SANDBOX_FLAGS) -- "$${WORKLOAD:?name a manifest file or directory, as in make sandbox-settle WORKLOAD=examples}"
+
+.PHONY: sandbox-play
+sandbox-play: sandbox-binary ## Play TIMELINE=file in the sandbox, record it, and compare it with its replay
+	@exec bin/sandbox play $(SANDBOX_FLAGS) -- "$${TIMELINE:?name a timeline, as in make sandbox-play TIMELINE=rush.jsonl}"

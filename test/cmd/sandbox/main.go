@@ -67,7 +67,7 @@ func newRootCommand() *cobra.Command {
 		[]time.Duration{5 * time.Second, 11 * time.Second, 8 * time.Second, 15 * time.Second, 6 * time.Second, 13 * time.Second, 9 * time.Second},
 		"times from launch to a ready node, given to instances in turn")
 	flags.StringVar(&env.logs, "logs", ".sandbox", "directory under which each run gets a directory for its logs")
-	root.AddCommand(newUpCommand(env), newDemoCommand(env), newRunCommand(env), newSettleCommand(env))
+	root.AddCommand(newUpCommand(env), newDemoCommand(env), newPlayCommand(env), newRunCommand(env), newSettleCommand(env))
 	return root
 }
 

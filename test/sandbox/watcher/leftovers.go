@@ -110,7 +110,7 @@ func (r *replay) findOnNode(node *corev1.Node, claim *unstructured.Unstructured)
 	// A drifted node that a pod keeps is rightly marked for as long as it stays.
 	_, drifted := trueCondition(claim, "Drifted")
 	for _, taint := range node.Spec.Taints {
-		if passingTaints[taint.Key] > 0 || taint.Key == outgoingTaint && !drifted {
+		if passingTaints[taint.Key] > 0 || taint.Key == outgoingTaint && taint.Effect == corev1.TaintEffectNoSchedule && !drifted {
 			r.leftover("the node %s keeps the taint %s", node.Name, taint.Key)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/samber/lo"
 	"sigs.k8s.io/yaml"
@@ -30,6 +31,21 @@ func FuzzRead(f *testing.F) {
 		input, err := manifests.Read(offline.Provider{}, []string{"-"}, bytes.NewReader(text))
 		if err == nil && len(lo.UniqBy(input.Cluster.Pods, kube.PodKey)) != len(input.Cluster.Pods) {
 			t.Errorf("pods share a name: %q", namesIn(input.Cluster.Pods))
+		}
+	})
+}
+
+// FuzzReadTimeline checks that no input panics, and that what is accepted is in order of time.
+func FuzzReadTimeline(f *testing.F) {
+	f.Add([]byte(`{"at": 0, "format": "stowage.sh/v1"}
+{"at": 1, "apply": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "a"}]}}}
+{"at": 2, "delete": {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}}}
+{"at": 3, "observed": {"evict": "default/a"}}
+{"at": 4}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		timeline, err := manifests.ReadTimeline(offline.Provider{}, "-", bytes.NewReader(text))
+		if err == nil && !lo.IsSortedBy(append(timeline.Changes, manifests.Change{At: timeline.Length}), func(c manifests.Change) time.Duration { return c.At }) {
+			t.Errorf("the changes of %q are out of order", text)
 		}
 	})
 }

@@ -55,6 +55,7 @@ func newHarness() *harness {
 	h := &harness{objects: informers.New(), timer: clocktesting.NewFakeClock(time.Time{}), now: epoch}
 	settings := &options.Options{}
 	settings.Register(pflag.NewFlagSet("", pflag.PanicOnError))
+	settings.EvictionCost = 0
 	h.Loop = New(Env{
 		State:    lo.Must(cache.New(context.Background(), h.objects, fake.NewFakeClient(), classes.Kind{}, h.timer, cache.Gates{})),
 		Snapshot: h.snapshot, Executor: h, Clock: &Clock{Clock: h.timer},

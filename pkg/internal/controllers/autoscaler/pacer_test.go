@@ -5,7 +5,10 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/stowage-sh/stowage/pkg/internal/executor"
+	"github.com/stowage-sh/stowage/pkg/internal/model"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -48,3 +51,30 @@ var _ = It("gives way to waiting pods, but lets a round finish after a minute of
 	}
 	Expect([]bool{interrupted(0), interrupted(59 * time.Second), interrupted(time.Minute), interrupted(61 * time.Second)}).To(Equal([]bool{true, true, false, true}))
 })
+
+var _ = DescribeTable("the rest between rounds",
+	func(blocked plan.Blocked, pending Change, want time.Duration) {
+		p := &pacer{ended: epoch, rest: time.Minute}
+		p.judge(&plan.Plan{Blocked: []plan.Blocked{blocked}})
+		p.pending = pending
+		Expect(p.roundAt()).To(Equal(epoch.Add(want)))
+	},
+	Entry("holds while no node waits to go", plan.Blocked{Cause: plan.HoldTooSoon, RemovalReason: plan.ReasonUnderutilized}, BudgetFreed, time.Minute),
+	Entry("ends with an edit of a pool", plan.Blocked{Cause: plan.HoldTooSoon, RemovalReason: plan.ReasonUnderutilized}, BudgetFreed|PoolEdited, time.Second),
+	Entry("does not slow drift", plan.Blocked{Cause: plan.HoldBudget, RemovalReason: plan.ReasonDrifted}, BudgetFreed, time.Second),
+	Entry("or the removal of many empty nodes", plan.Blocked{Cause: plan.HoldBudget, RemovalReason: plan.ReasonEmpty}, BudgetFreed, time.Second),
+)
+
+var _ = DescribeTable("a search follows the last", func(cause plan.Hold, after time.Duration, pods int, want bool) {
+	s := &searchPacer{gap: time.Minute}
+	s.note(&executor.Round{
+		Searched: true, Cluster: &model.Cluster{Now: epoch, Pods: make([]*corev1.Pod, 100)},
+		Plan: &plan.Plan{Blocked: []plan.Blocked{{Cause: cause, RemovalReason: plan.ReasonUnderutilized}}},
+	})
+	Expect(s.due(&model.Cluster{Now: epoch.Add(after), Pods: make([]*corev1.Pod, pods)})).To(Equal(want))
+},
+	Entry("not at once", plan.HoldTooSoon, time.Second, 99, false),
+	Entry("after its gap", plan.HoldTooSoon, time.Minute, 100, true),
+	Entry("after a scale-down", plan.HoldTooSoon, time.Second, 90, true),
+	Entry("while a budget holds it up", plan.HoldBudget, time.Second, 100, true),
+)

@@ -51,6 +51,7 @@ var _ = DescribeTable("a bad setting is named with its fix",
 	Entry(nil, "MIN_SAVING", "-1", "0 or more dollars"),
 	Entry(nil, "MIN_SAVING", "NaN", "0 or more dollars"),
 	Entry(nil, "MIN_SAVING", "Inf", "0 or more dollars"),
+	Entry(nil, "EVICTION_COST", "-1h", "0s or more"),
 	Entry(nil, "EXPIRY_GRACE_PERIOD", "-1h", "0s or more"),
 	Entry(nil, "DESCHEDULER_POLICY", "/policy-dir/policy.yaml", "name of a ConfigMap"),
 	Entry(nil, "DESCHEDULING_INTERVAL", "0s", "such as 5m"),
@@ -64,9 +65,11 @@ var _ = DescribeTable("the planners get their settings",
 		Expect(err).NotTo(HaveOccurred())
 		Expect(settings.Disruption()).To(Equal(want))
 	},
-	Entry("by default", nil, disrupt.Options{MinSaving: 0.01, ExpiryGrace: 72 * time.Hour, ClaimsOnly: true}),
+	Entry("by default", nil, disrupt.Options{
+		Options: provision.Options{RolloutWait: 105 * time.Second}, EvictionCost: 42 * time.Minute, MinSaving: 0.01, ExpiryGrace: 72 * time.Hour, ClaimsOnly: true,
+	}),
 	Entry("from variables", map[string]string{
-		"MIN_SAVING": "0", "EXPIRY_GRACE_PERIOD": "1h", "PREFERENCE_POLICY": "Ignore", "MIN_VALUES_POLICY": "BestEffort",
+		"MIN_SAVING": "0", "EVICTION_COST": "0s", "EXPIRY_GRACE_PERIOD": "1h", "PREFERENCE_POLICY": "Ignore", "MIN_VALUES_POLICY": "BestEffort",
 		"FEATURE_GATES": "ReservedCapacity=true, SpotToSpotConsolidation = true,NodeRepair=false,",
 	}, disrupt.Options{Options: provision.Options{IgnorePreferences: true, BestEffortMinValues: true}, SpotToSpot: true, ExpiryGrace: time.Hour, ClaimsOnly: true}),
 )

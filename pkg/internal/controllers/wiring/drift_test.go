@@ -114,7 +114,7 @@ var _ = Describe("a node of a pool that allows no disruption", func() {
 	It("loses the taint that an earlier release gave a drifted node", func() {
 		edit(pool, func() { pool.Spec.Template.Labels["team"] = "db" })
 		edit(node, func() { kube.SetTaint(node, kube.AvoidedTaint, true) })
-		Eventually(current(node)).ShouldNot(haveTaint(stowage.OutgoingTaintKey))
+		Eventually(ticking(node)).ShouldNot(haveTaint(stowage.OutgoingTaintKey))
 	})
 
 	It("records its last pod event, and is consolidatable once that is old", func() {

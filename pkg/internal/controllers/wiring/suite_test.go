@@ -86,7 +86,7 @@ var _ = BeforeEach(func() {
 	ec2, network, stop = newFakeCloud(), &link{}, func() {}
 	settings = &options.Options{}
 	settings.Register(pflag.NewFlagSet("", pflag.PanicOnError))
-	settings.BatchIdleDuration = 100 * time.Millisecond
+	settings.BatchIdleDuration, settings.EvictionCost = 100*time.Millisecond, 0
 })
 
 var _ = AfterEach(func() {

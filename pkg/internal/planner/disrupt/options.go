@@ -38,7 +38,7 @@ type Options struct {
 // The usual settings.
 const (
 	DefaultMinSaving    = 0.01
-	DefaultEvictionCost = 48 * time.Minute
+	DefaultEvictionCost = 42 * time.Minute
 	DefaultExpiryGrace  = 72 * time.Hour
 )
 

@@ -64,7 +64,7 @@ func (p *planner) breakEven(m *move) float64 {
 // tooSoon returns a hold if what a node wastes would not pay for moving its pods. A full node
 // can still be worth moving into the room of others, so it is tried once it has long been quiet.
 func (p *planner) tooSoon(c *candidate) *budget.Hold {
-	const longQuiet = 8
+	const longQuiet = 30
 	if p.quietFor(c)/longQuiet >= p.EvictionCost || c.waste*p.horizon(c) >= p.perEviction*c.weight {
 		return nil
 	}
