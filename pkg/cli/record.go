@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/source"
 )
 
@@ -28,8 +27,8 @@ set them beside what Stowage would have done.`,
   stowage replay -f day.jsonl`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if length <= 0 || length > manifests.LongestRecording {
-				return fmt.Errorf("--for is %s; give more than 0s, and at most %s", length, manifests.LongestRecording)
+			if length <= 0 || length > source.LongestRecording {
+				return fmt.Errorf("--for is %s; give more than 0s, and at most %s", length, source.LongestRecording)
 			}
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
@@ -40,7 +39,7 @@ set them beside what Stowage would have done.`,
 			})
 		},
 	}
-	command.Flags().DurationVar(&length, "for", manifests.LongestRecording, "how long to record")
+	command.Flags().DurationVar(&length, "for", source.LongestRecording, "how long to record")
 	input.registerLive(command)
 	input.registerPolicy(command)
 	return command

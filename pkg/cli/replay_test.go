@@ -52,8 +52,8 @@ var _ = Describe("stowage replay", func() {
 	It("plays the example with no more cost or churn than it has had", func(ctx SpecContext) {
 		result, events := replayOf(ctx, "-f "+exampleTimeline, "")
 		Expect(result.Warnings).To(BeEmpty())
-		Expect(result.CostOverFresh()).To(BeNumerically("<=", 1.25))
-		Expect(result.Evictions).To(And(BeNumerically("<=", 35), Equal(endsOf(events)[world.Evicted])))
+		Expect(result.CostOverFresh()).To(BeNumerically("<=", 1.24))
+		Expect(result.Evictions).To(And(BeNumerically("<=", 34), Equal(endsOf(events)[world.Evicted])))
 		Expect(result.Launches).To(BeNumerically("<=", 40))
 		Expect(endsOf(events)).To(HaveKeyWithValue(world.Finished, 7))
 		Expect(result.EvictionsByWorkload).NotTo(HaveKey(ContainSubstring("report")))

@@ -32,7 +32,7 @@ func succeed(ctx context.Context, args, stdin string) string {
 // planOf returns a round of disruption, without the time that it took.
 func planOf(ctx context.Context, args, stdin string) (result plan.Plan) {
 	GinkgoHelper()
-	Expect(json.Unmarshal([]byte(succeed(ctx, "plan --disrupt -o json "+args, stdin)), &result)).To(Succeed())
+	Expect(json.Unmarshal([]byte(succeed(ctx, "plan --disrupt --eviction-cost 0s -o json "+args, stdin)), &result)).To(Succeed())
 	result.SolveSeconds = 0
 	return result
 }

@@ -80,7 +80,8 @@ func (t trial) run(ctx context.Context, out io.Writer, box *sandbox.Sandbox, wor
 	defer cancel()
 	startController := func() error {
 		say(out, "Starting the controller under the chart's RBAC.")
-		_, err := box.StartController(ctx)
+		// A scale-down may follow, which is to settle in minutes.
+		_, err := box.StartController(ctx, "EVICTION_COST=0s")
 		return err
 	}
 	apply := func() error {

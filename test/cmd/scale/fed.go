@@ -27,7 +27,7 @@ type fed struct {
 
 // launchModels has a controller launch the seed's nodes, and returns them with their claims.
 func launchModels(ctx context.Context, box *sandbox.Sandbox) ([]sandbox.Machine, map[string]karpv1.NodeClaim, error) {
-	controller, err := box.StartController(ctx)
+	controller, err := box.StartController(ctx, everyRoundSearches)
 	if err != nil {
 		return nil, nil, err
 	}

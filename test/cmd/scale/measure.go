@@ -70,7 +70,7 @@ func measure(ctx context.Context, s settings, cluster subject) (f figures, err e
 		return f, err
 	}
 	// The chart passes a container's memory limit on in this way.
-	controller, err := box.StartController(ctx, "KUBECONFIG="+kubeconfig, fmt.Sprint("MEMORY_LIMIT=", mostBytes), "ENABLE_PROFILING=true")
+	controller, err := box.StartController(ctx, "KUBECONFIG="+kubeconfig, fmt.Sprint("MEMORY_LIMIT=", mostBytes), "ENABLE_PROFILING=true", everyRoundSearches)
 	if err != nil {
 		return f, err
 	}
@@ -121,3 +121,6 @@ func sleep(ctx context.Context, span time.Duration) error {
 	}
 	return ctx.Err()
 }
+
+// everyRoundSearches is the setting under which the controller works hardest.
+const everyRoundSearches = "EVICTION_COST=0s"

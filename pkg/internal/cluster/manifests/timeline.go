@@ -33,8 +33,6 @@ const TimelineFormat = stowage.Domain + "/v1"
 const (
 	maxTimelineDays = 31
 	maxTimelinePods = 150_000
-	// LongestRecording stays clear of the limit, however late its last line is.
-	LongestRecording = (maxTimelineDays - 1) * 24 * time.Hour
 )
 
 // Line is one line of a timeline. The last has nothing but At.
@@ -130,8 +128,8 @@ func parseTimeline(provider Provider, f file) (*Timeline, error) {
 		}
 		r.Length, r.StartedAt = time.Duration(*line.At*float64(time.Second)), cmp.Or(r.StartedAt, line.StartedAt)
 		ended = len(strays) == 0 && line.Format == "" && line.StartedAt.IsZero() && line.Apply == nil && line.Delete == nil && line.Observed == nil
-		r.admit(at, line.Delete, true)
-		r.admit(at, line.Apply, false)
+		r.remove(r.entriesOf(at, line.Delete))
+		r.admit(r.entriesOf(at, line.Apply))
 		if line.Observed != nil {
 			r.Changes = append(r.Changes, Change{At: r.Length, Observed: line.Observed})
 		}
@@ -156,18 +154,42 @@ func (r *timelineReader) checkLine(line Line, ended bool) error {
 	return c.Err
 }
 
-// admit adds a change for each object in text, which may be empty.
-func (r *timelineReader) admit(at origin, text []byte, deleted bool) {
+// entriesOf decodes text, which may be empty.
+func (r *timelineReader) entriesOf(at origin, text []byte) []entry {
 	if len(text) == 0 {
-		return
+		return nil
 	}
-	b := &builder{provider: r.provider, cluster: &model.Cluster{Cloud: r.provider.Cloud()}, others: lo.Values(r.standing)}
-	entries := r.decodeObjects(r.decodeValue(at, text, metav1.TypeMeta{}, 0))
 	// A pool's class comes on a line of its own.
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.upgraded.Added })
+	return slices.DeleteFunc(r.decodeObjects(r.decodeValue(at, text, metav1.TypeMeta{}, 0)), func(e entry) bool { return e.upgraded.Added })
+}
+
+// remove adds a change for each object, which need not be valid beyond its type and name.
+func (r *timelineReader) remove(entries []entry) {
+	for _, e := range entries {
+		switch {
+		case e.given.Kind == descheduler.Kind:
+			r.Changes = append(r.Changes, Change{At: r.Length, Policy: &descheduler.Policy{}, Deleted: true})
+		case e.object != nil && e.object.GetName() != "":
+			r.Changes = append(r.Changes, Change{At: r.Length, Object: e.object, Deleted: true})
+			r.forget(e)
+		case e.err != nil:
+			r.fail(e.subject(), e.err)
+		}
+	}
+}
+
+func (r *timelineReader) forget(e entry) {
+	r.pods -= r.replicas[e.key()]
+	delete(r.replicas, e.key())
+	delete(r.standing, e.key())
+}
+
+// admit adds a change for each object.
+func (r *timelineReader) admit(entries []entry) {
+	b := &builder{provider: r.provider, cluster: &model.Cluster{Cloud: r.provider.Cloud()}, others: lo.Values(r.standing)}
 	b.collect(entries)
 	if b.admitPods(); len(b.policies) > 0 {
-		r.Changes = append(r.Changes, Change{At: r.Length, Policy: b.parsePolicy(), Deleted: deleted})
+		r.Changes = append(r.Changes, Change{At: r.Length, Policy: b.parsePolicy()})
 	}
 	b.cluster.StorageClasses = append(b.cluster.StorageClasses, ofType[*storagev1.StorageClass](b.others)...)
 	b.completeStorage()
@@ -178,12 +200,9 @@ func (r *timelineReader) admit(at origin, text []byte, deleted bool) {
 		if e.object == nil || e.err != nil {
 			continue
 		}
-		r.Changes = append(r.Changes, Change{At: r.Length, Object: e.object, Deleted: deleted})
-		r.pods -= r.replicas[e.key()]
-		delete(r.replicas, e.key())
-		if delete(r.standing, e.key()); !deleted {
-			r.complete(b, e)
-		}
+		r.Changes = append(r.Changes, Change{At: r.Length, Object: e.object})
+		r.forget(e)
+		r.complete(b, e)
 	}
 	r.errs, r.warnings = append(r.errs, b.errs...), append(r.warnings, b.warnings...)
 }

@@ -22,6 +22,9 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/cluster/manifests"
 )
 
+// LongestRecording is a day short of what a timeline may last.
+const LongestRecording = 30 * 24 * time.Hour
+
 // heartbeat bounds how much of its length a quiet timeline loses if it is cut off.
 const heartbeat = time.Minute
 

@@ -26,7 +26,7 @@ var _ = Describe("a node that is left to empty itself", func() {
 		settings.EvictionCost = time.Minute
 		startWithClass()
 		createPool(func(pool *karpv1.NodePool) {
-			pool.Spec.Disruption.ConsolidationPolicy = karpv1.ConsolidationPolicyWhenEmpty
+			pool.Spec.Disruption.ConsolidateAfter = "1h"
 		})
 		poolNode("a", "b", "c", "d")
 		var pods []*corev1.Pod

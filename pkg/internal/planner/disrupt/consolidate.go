@@ -93,7 +93,7 @@ func (c *consolidator) rank(ctx context.Context) {
 		}
 		hold := c.unconsolidatable(node)
 		if hold == nil {
-			hold = c.tooSoon(node)
+			hold = c.tooSoon(0, node)
 		}
 		if hold == nil {
 			hold = c.admit(budget.AtOnce, node)
@@ -199,6 +199,12 @@ func (c *consolidator) groups(pace budget.Pace) func(*candidate) [][]*candidate 
 // With keep, it also commits that move.
 func (c *consolidator) try(ctx context.Context, sources []*candidate, pace budget.Pace, keep bool) *move {
 	if !lo.EveryBy(sources, c.available) || c.admit(pace, sources...) != nil {
+		return nil
+	}
+	if hold := c.tooSoon(1, sources...); hold != nil && c.mayLaunch {
+		if len(sources) == 1 {
+			sources[0].keep(hold)
+		}
 		return nil
 	}
 	c.trials++

@@ -48,25 +48,29 @@ func (p *planner) appraise() {
 
 func finishes(pod *model.Pod, _ int) bool { return kube.RunsToCompletion(pod.Object) }
 
-// horizon returns for how many hours the saving of moving a node's pods is likely to last. What
+// horizon returns for how many hours the saving of moving nodes' pods is likely to last. What
 // has not changed for an hour tends to stay for another, so in a quiet cluster every move pays in the end.
-func (p *planner) horizon(c *candidate) float64 { return leastHorizon.Hours() + p.quietFor(c).Hours() }
+func (p *planner) horizon(nodes []*candidate) float64 {
+	return leastHorizon.Hours() + lo.Min(lo.Map(nodes, func(c *candidate, _ int) time.Duration { return p.quietFor(c) })).Hours()
+}
 
 // breakEven returns the hourly saving from which a move pays for its evictions, launches and overlap.
 func (p *planner) breakEven(m *move) float64 {
 	if p.EvictionCost == 0 {
 		return 0
 	}
-	cost := p.perEviction*float64(len(m.pods)+evictionsPerLaunch*len(m.launches)) + overlap.Hours()*placement.Price(m.launches)
-	return cost / lo.Min(lo.Map(m.sources, func(c *candidate, _ int) float64 { return p.horizon(c) }))
+	return (p.perEviction*float64(len(m.pods)+evictionsPerLaunch*len(m.launches)) + overlap.Hours()*placement.Price(m.launches)) / p.horizon(m.sources)
 }
 
-// tooSoon returns a hold if what a node wastes would not pay for moving its pods. A full node
-// can still be worth moving into the room of others, so it is tried once it has long been quiet.
-func (p *planner) tooSoon(c *candidate) *budget.Hold {
+// tooSoon returns a hold, without a trial, if what nodes waste would not pay for moving their pods
+// and for that many launches. A full node can still be worth moving into the room of others, so
+// it is tried once it has long been quiet.
+func (p *planner) tooSoon(launches int, nodes ...*candidate) *budget.Hold {
 	const longQuiet = 30
-	if p.quietFor(c)/longQuiet >= p.EvictionCost || c.waste*p.horizon(c) >= p.perEviction*c.weight {
+	horizon, waste := p.horizon(nodes), lo.SumBy(nodes, func(c *candidate) float64 { return c.waste })
+	evictions := lo.SumBy(nodes, func(c *candidate) float64 { return c.weight }) + float64(evictionsPerLaunch*launches)
+	if horizon >= longQuiet*p.EvictionCost.Hours() || waste*horizon >= p.perEviction*evictions {
 		return nil
 	}
-	return budget.Holdf(plan.HoldTooSoon, "The node wastes $%.4f an hour, and its pods changed too recently for that to pay for evicting them", max(0, c.waste)).Fixf(lowerEvictionCost)
+	return budget.Holdf(plan.HoldTooSoon, "The node wastes $%.4f an hour, and its pods changed too recently for that to pay for evicting them", max(0, waste)).Fixf(lowerEvictionCost)
 }
