@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/stowage-sh/stowage/apis/stowage"
-	"github.com/stowage-sh/stowage/pkg/internal/kube"
 )
 
 var _ = Describe("the admission policy", Ordered, ContinueOnFailure, func() {

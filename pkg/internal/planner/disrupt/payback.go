@@ -1,7 +1,6 @@
 package disrupt
 
 import (
-	"math"
 	"time"
 
 	"github.com/samber/lo"
@@ -42,7 +41,8 @@ func (p *planner) appraise() {
 	}
 	// After a large scale-down, no trickle of new pods is going to fill the room.
 	if p.perEviction = p.EvictionCost.Hours() * lo.MeanBy(all, valueOf); waste > usualWaste*price {
-		p.perEviction *= math.Pow(usualWaste*price/waste, 2)
+		part := usualWaste * price / waste
+		p.perEviction *= part * part
 	}
 }
 
