@@ -27,7 +27,10 @@ func (p *planner) chooseEmptying() {
 	if p.EvictionCost == 0 {
 		return
 	}
-	staying := lo.Filter(p.candidates, func(c *candidate, _ int) bool { return !c.removed && !c.outgoing() && c.Settled() })
+	// A node is not newly chosen for room that pods are planned into.
+	staying := lo.Filter(p.candidates, func(c *candidate, _ int) bool {
+		return !c.removed && !c.outgoing() && c.Settled() && (c.emptying() || !p.receiving[c.Node])
+	})
 	for _, nodes := range lo.PartitionBy(staying, func(c *candidate) *model.Pool { return c.Pool }) {
 		spare := emptyingPart * lo.SumBy(nodes, func(c *candidate) float64 { return max(0, c.comingWaste()) })
 		// The taint outweighs a soft spread, so each zone keeps half of its nodes without it.
@@ -44,12 +47,14 @@ func (p *planner) chooseEmptying() {
 	slices.Sort(p.Plan.Emptying)
 }
 
+func (c *candidate) emptying() bool { return kube.HasTaint(c.Object.Spec.Taints, kube.AvoidedTaint) }
+
 // comingWaste is what the node will waste once its pods that end by themselves have.
 func (c *candidate) comingWaste() float64 { return c.waste + c.finishing }
 
 func (c *candidate) emptyingScore() float64 {
 	score := c.comingWaste() / float64(1+len(lo.Reject(c.pods, finishes)))
-	return score * lo.Ternary(kube.HasTaint(c.Object.Spec.Taints, kube.AvoidedTaint), stickiness, 1)
+	return score * lo.Ternary(c.emptying(), stickiness, 1)
 }
 
 // couldEmpty reports whether nothing but the wait for its pods keeps a node.

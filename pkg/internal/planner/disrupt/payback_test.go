@@ -68,6 +68,10 @@ var _ = Describe("with an eviction cost", func() {
 			Expect(charged(with(lazy, nodes(lazy, A, time.Minute, 2, 1, 3, 7), nodes(lazy, B, time.Minute, 1))...).Emptying).To(Equal([]string{A + "-0", A + "-1"}))
 		})
 
+		It("are none that pods are about to fill", func() {
+			Expect(charged(with(lazy, nodes(lazy, A, time.Minute, 1, 7), []any{Pod("waiting", Size("2", "1Gi"))})...).Emptying).NotTo(ContainElement(A + "-0"))
+		})
+
 		It("are none without the cost", func() {
 			Expect(round(with(lazy, nodes(lazy, A, time.Minute, 1, 7))...).Emptying).To(BeEmpty())
 		})
