@@ -111,6 +111,7 @@ var _ = Describe("stowage replay", func() {
 		Entry(nil, "-f - --sweep -1s", "", "0s or more"),
 		Entry(nil, "-f -", "", "has no length"),
 		Entry(nil, "-f -", `{"at": 1, "format": "stowage.sh/v2"}`, "upgrade stowage"),
+		Entry(nil, "-f -", "kind: NodePool\n", ":1: the line is not a JSON object"),
 		Entry(nil, "-f -", `{"at": 1e9}`, "may last 31 days"),
 		Entry(nil, "-f -", timelineOf("spot", applyWeb(9, 1, "a"), applyWeb(8, 1, "a")), ":3: at is 8, which is before 9"),
 		Entry(nil, "-f -", timelineOf("spot", applyWeb(0, 200_000, "a")), "the limit is 150000"),

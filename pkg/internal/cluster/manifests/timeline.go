@@ -35,6 +35,8 @@ const (
 	maxTimelinePods = 150_000
 )
 
+const lineForm = `each line of a timeline is one such as {"at": 60, "apply": {...}}`
+
 // Line is one line of a timeline. The last has nothing but At.
 type Line struct {
 	// At is in seconds from the start.
@@ -116,7 +118,9 @@ func parseTimeline(provider Provider, f file) (*Timeline, error) {
 			continue
 		}
 		strays, err := strict.Decode(text, &line, "")
-		if err == nil {
+		if !json.Valid(text) || text[0] != '{' {
+			err = errors.New("the line is not a JSON object; " + lineForm)
+		} else if err == nil {
 			err = r.checkLine(line, ended)
 		}
 		if err != nil {
@@ -147,7 +151,7 @@ func (r *timelineReader) checkLine(line Line, ended bool) error {
 	var c strict.Checker
 	at := lo.FromPtr(line.At)
 	c.Require(cmp.Or(line.Format, TimelineFormat) == TimelineFormat, "the timeline has the format %s, and this release reads %s; upgrade stowage", line.Format, TimelineFormat)
-	c.Require(line.At != nil, `at is missing; each line of a timeline is a JSON object such as {"at": 60, "apply": {...}}`)
+	c.Require(line.At != nil, "the object has no at; %s", lineForm)
 	c.Require(!ended, "an earlier line has at alone, which ends the timeline; remove it")
 	c.Require(at <= maxTimelineDays*24*60*60, "at is %v seconds, and a timeline may last %d days; shorten it", at, maxTimelineDays)
 	c.Require(at >= 0 && time.Duration(at*float64(time.Second)) >= r.Length, "at is %v, which is before %v; sort the lines by at, from 0", at, r.Length.Seconds())
