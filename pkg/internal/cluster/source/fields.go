@@ -23,11 +23,17 @@ var keptFields = sync.OnceValue(func() map[string]any {
 	return file.Kinds
 })
 
+// ruleOf fails for a kind that has none, as nothing of it may be kept.
+func ruleOf(kind string) (any, error) {
+	rule, known := keptFields()[kind]
+	return rule, lo.Validate(known, "no fields are listed for the kind %s", kind)
+}
+
 // reduce returns a JSON object with only the fields that are kept, and with its type.
 func reduce(meta metav1.TypeMeta, text []byte) (json.RawMessage, error) {
-	rule, known := keptFields()[meta.Kind]
-	if !known {
-		return nil, fmt.Errorf("no fields are listed for the kind %s", meta.Kind)
+	rule, err := ruleOf(meta.Kind)
+	if err != nil {
+		return nil, err
 	}
 	var object map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(text))

@@ -110,7 +110,11 @@ func (r *recorder) reduce(item any) (any, error) {
 	}
 	kind, version := object.GetKind(), object.GetAPIVersion()
 	template, _, _ := unstructured.NestedMap(object.Object, "spec", "template")
-	prune(object.Object, keptFields()[kind])
+	rule, err := ruleOf(kind)
+	if err != nil {
+		return nil, err
+	}
+	prune(object.Object, rule)
 	object.SetKind(kind)
 	object.SetAPIVersion(version)
 	number := []string{"metadata", "annotations", stowage.RevisionAnnotation}

@@ -139,6 +139,9 @@ func (l *Loop) advance(ctx context.Context) error {
 // has not finished if the cluster could not be read, or it has given way to a pod.
 func (l *Loop) round(ctx context.Context, full bool) (finished bool, _ error) {
 	d, began := &l.disruption, l.Clock.Now()
+	if d.pending.has(PoolEdited) {
+		d.searches.next = began
+	}
 	d.begin(full)
 	defer func() { d.end(full, finished, began, l.Clock.Now()) }()
 	planning := ctx

@@ -116,7 +116,7 @@ func (w *Workloads) overstates(budgets cover, r *replicas) bool {
 		return false
 	}
 	status := budgets[0].Status
-	return int(status.ExpectedPods) == r.wanted && r.ready <= int(status.DesiredHealthy) && lo.CountBy(r.pods, w.healthy) < int(status.CurrentHealthy)
+	return int(status.ExpectedPods) == r.wanted && r.ready <= int(status.DesiredHealthy) && lo.CountBy(r.pods, w.healthy) < min(int(status.CurrentHealthy), r.wanted)
 }
 
 // Spend counts a pod as gone, and returns the baseline that its workload is to get back to.

@@ -304,6 +304,13 @@ var _ = Describe("a pod that only looks ready", func() {
 		Entry("once it has been collected", func(s *service) { s.pods = s.pods[:4] }),
 	)
 
+	It("is not assumed where a budget also counts a pod of no workload", func() {
+		s := newService(3)
+		s.cover(3)
+		s.pdbs[0].Status.CurrentHealthy, s.pdbs[0].Status.DisruptionsAllowed = 4, 1
+		Expect(s.step(s.pods[0])).To(Equal(budget.Evict))
+	})
+
 	It("does not stand in for the last one that serves", func() {
 		s := newService(2)
 		Expect(s.step(s.pods[0])).To(Equal(budget.Evict))

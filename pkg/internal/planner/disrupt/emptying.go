@@ -9,6 +9,7 @@ import (
 	karpv1 "github.com/stowage-sh/stowage/apis/karpenter/v1"
 	"github.com/stowage-sh/stowage/pkg/internal/kube"
 	"github.com/stowage-sh/stowage/pkg/internal/model"
+	"github.com/stowage-sh/stowage/pkg/internal/planner/budget"
 	"github.com/stowage-sh/stowage/pkg/plan"
 )
 
@@ -62,5 +63,7 @@ func (p *planner) couldEmpty(c *candidate) bool {
 	lasting := lo.Reject(c.pods, finishes)
 	return p.stops(c, plan.ReasonEmpty) == nil && c.price > 0 && !c.Pool.Static && c.Pool.Object.Spec.Disruption.ConsolidateAfter != karpv1.Never &&
 		!p.ledger.Closed(c.Pool, plan.ReasonEmpty) && c.Object.Annotations[karpv1.DoNotDisruptAnnotationKey] != "true" &&
-		!slices.ContainsFunc(lasting, func(pod *model.Pod) bool { return pod.Owner == "" })
+		!slices.ContainsFunc(lasting, func(pod *model.Pod) bool {
+			return pod.Owner == "" || budget.Protected(pod.Object, p.snap.Now) || kube.HasWorkToLose(pod.Object)
+		})
 }

@@ -72,6 +72,11 @@ var _ = Describe("with an eviction cost", func() {
 			Expect(charged(with(lazy, nodes(lazy, A, time.Minute, 1, 7), []any{Pod("waiting", Size("2", "1Gi"))})...).Emptying).NotTo(ContainElement(A + "-0"))
 		})
 
+		It("are none with a lasting pod that may not be disrupted", func() {
+			pinned := running("pinned", A+"-0", annotated(karpv1.DoNotDisruptAnnotationKey, "true"))
+			Expect(charged(with(lazy, nodes(lazy, A, time.Minute, 1, 7), []any{pinned})...).Emptying).NotTo(ContainElement(A + "-0"))
+		})
+
 		It("are none without the cost", func() {
 			Expect(round(with(lazy, nodes(lazy, A, time.Minute, 1, 7))...).Emptying).To(BeEmpty())
 		})

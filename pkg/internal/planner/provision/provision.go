@@ -69,7 +69,7 @@ func RunOn(ctx context.Context, snap *model.Snapshot, cluster *model.Cluster, op
 	snap.ApplyCaps(cluster, options.Caps)
 	p := &planner{snap: snap, options: placement.Options{IgnorePreferences: options.IgnorePreferences, Effort: packing.Thorough}}
 	p.findDemand(options.PendingOnly)
-	p.demand = withoutRollouts(p.demand, cluster, options.RolloutWait)
+	p.dropRollouts(cluster, options.RolloutWait)
 	classes := snap.Classes
 	if !forRunning {
 		classes = placement.Classes(p.demand)
