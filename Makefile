@@ -35,6 +35,10 @@ test-unit: ## Run the specs that need no server or other program
 	go test -vet=off $(MIXED_SUITES) -ginkgo.label-filter '!server' || status=1; \
 	exit $$status
 
+.PHONY: test-replay
+test-replay: ## Fail if the replay of examples/timeline.jsonl costs or evicts more than it has
+	go test ./pkg/cli -ginkgo.label-filter replay
+
 .PHONY: e2e
 e2e: build tools ## Run the long end-to-end specs
 	STOWAGE_BINARY=$(CURDIR)/bin/stowage go test -race -count=1 -timeout 60m ./test/e2e/... -ginkgo.label-filter long

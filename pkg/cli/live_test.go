@@ -201,7 +201,7 @@ var _ = Describe("a live cluster", Label("server"), Ordered, func() {
 			requests = nil
 			mu.Unlock()
 			go func() { ended <- Run(recording, []string{"record"}, nil, out, io.Discard) }()
-			Eventually(out, "30s").Should(gbytes.Say(`"name":"unstarted"`))
+			Eventually(out, "30s").Should(gbytes.Say(`(?s)"name":"unstarted".*"observed":\{\}`))
 			web := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "unstarted"}}
 			change := func(spec string) {
 				GinkgoHelper()

@@ -15,8 +15,6 @@ import (
 	"github.com/stowage-sh/stowage/pkg/internal/replay/world"
 )
 
-const exampleTimeline = "../../examples/timeline.jsonl"
-
 // replayOf returns the figures and the events of a timeline.
 func replayOf(ctx context.Context, args, stdin string) (result replayResult, events []world.Event) {
 	GinkgoHelper()
@@ -49,16 +47,6 @@ func endsOf(events []world.Event) map[world.Cause]int {
 }
 
 var _ = Describe("stowage replay", func() {
-	It("plays the example with no more cost or churn than it has had", func(ctx SpecContext) {
-		result, events := replayOf(ctx, "-f "+exampleTimeline, "")
-		Expect(result.Warnings).To(BeEmpty())
-		Expect(result.CostOverFresh()).To(BeNumerically("<=", 1.24))
-		Expect(result.Evictions).To(And(BeNumerically("<=", 30), Equal(endsOf(events)[world.Evicted])))
-		Expect(result.Launches).To(BeNumerically("<=", 42))
-		Expect(endsOf(events)).To(HaveKeyWithValue(world.Finished, 7))
-		Expect(result.EvictionsByWorkload).NotTo(HaveKey(ContainSubstring("report")))
-	})
-
 	It("bills a node from its launch until after its last pod has ended", func(ctx SpecContext) {
 		result, events := replayOf(ctx, "-f - --eviction-cost 0s", timelineOf("on-demand", applyWeb(0, 1, "a"),
 			`{"at": 600, "delete": {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}}`))

@@ -69,11 +69,12 @@ func Record(ctx context.Context, options Options, recording Recording) error {
 		}
 	}
 	r.start()
+	r.beat()
 	for end, beats := time.After(recording.Length), time.Tick(heartbeat); ; {
 		options.tell("Recording")
 		select {
 		case <-beats:
-			r.write(manifests.Line{Observed: &manifests.Observation{}})
+			r.beat()
 		case <-end:
 			return r.close()
 		case <-ctx.Done():

@@ -73,6 +73,9 @@ func (r *recorder) start() { r.locked(func() { r.began = time.Now() }) }
 
 func (r *recorder) write(line manifests.Line) { r.locked(func() { r.emit(line) }) }
 
+// beat shows that the recording goes on.
+func (r *recorder) beat() { r.write(manifests.Line{Observed: &manifests.Observation{}}) }
+
 func (r *recorder) close() (err error) {
 	r.locked(func() {
 		r.emit(manifests.Line{})

@@ -126,7 +126,7 @@ func start() {
 	Expect(err).NotTo(HaveOccurred())
 	provider := withSignals(ec2)
 	wired = &recordingManager{Manager: mgr}
-	made, err := wiring.Add(ctx, wired, provider, ec2nodeclass.Register(provider), clk, settings)
+	made, err := wiring.Add(ctx, wired, provider, ec2nodeclass.Register(provider), clk, new(*settings))
 	Expect(err).NotTo(HaveOccurred())
 	loop = &stepper{Loop: made}
 	Expect(mgr.Add(loop)).To(Succeed())
