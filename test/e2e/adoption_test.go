@@ -48,7 +48,7 @@ var _ = Describe("Switching from Karpenter", Label("long"), func() {
 		settings := installShadow(ctx)
 		requests, calls, dryRuns := len(lo.Must(box.ControlPlane.Requests())), len(box.Cloud.Calls()), len(box.Cloud.DryRuns())
 
-		startController(ctx, append(settings, "INTERRUPTION_QUEUE=sandbox")...)
+		startController(ctx, append(settings, "INTERRUPTION_QUEUE=sandbox", "EVICTION_COST=0s")...)
 		Eventually(ctx, series).Should(And(
 			HaveKeyWithValue(`stowage_shadow_nodes{action="launch",reason="provisioned"}`, 1.0),
 			HaveKeyWithValue(`stowage_shadow_launch_cost_dollars_per_hour{}`, BeNumerically("~", 2*k.instances()[0].HourlyPrice, 1e-6)),

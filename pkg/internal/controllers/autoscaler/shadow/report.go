@@ -44,10 +44,14 @@ func (r *Reporter) Provision(ctx context.Context, round *executor.Round) (outdat
 	return false, nil
 }
 
-// Disrupt reports a full round, which also plans for the pending pods.
+// Disrupt reports a full round, which also plans for the pending pods. Its moves count only if it
+// has searched for all kinds of them.
 func (r *Reporter) Disrupt(ctx context.Context, round *executor.Round) (executor.FollowUp, error) {
+	if round.Searched {
+		r.disruption = *round.Plan
+	}
 	if round.Full {
-		r.pending, r.disruption = *round.Plan, *round.Plan
+		r.pending = *round.Plan
 		r.report(ctx)
 	}
 	return executor.FollowUp{}, nil
