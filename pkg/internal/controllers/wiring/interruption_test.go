@@ -235,7 +235,8 @@ var _ = Describe("the cloud's warnings", func() {
 		Eventually(messages(node, "DisruptionBlocked")).Should(ContainElement(ContainSubstring("zonal shift away from a")))
 		Expect(get(claim)).To(beUnmarked())
 		shift("ZonalShiftCleared")
-		edit(pool, func() { pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: "1"}} }) // This brings the next round forward.
+		// The end of a shift raises no event, and waits for a round that comes by itself.
+		stepFor(time.Minute)
 		Eventually(messages(node, "DisruptionTerminating")).ShouldNot(BeEmpty())
 	})
 
