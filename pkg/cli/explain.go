@@ -39,10 +39,9 @@ no AWS account.`,
 // Unless it is about disruption, it has none of the settings for that.
 func explainOne[R diagnose.Report](command *cobra.Command, disruption bool, describe func(*page, R), find func(in *source.Input, name string, settings disrupt.Options) (R, error)) *cobra.Command {
 	q := newQuery(command)
-	if q.registerSettings(disruption); disruption {
-		q.registerEvictionCost()
-	}
+	q.registerSettings(disruption)
 	if disruption {
+		q.registerEvictionCost()
 		q.registerPolicy(command)
 	}
 	command.RunE = func(_ *cobra.Command, args []string) error {

@@ -3,8 +3,6 @@ package executor
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -30,8 +28,7 @@ func (e *Env) markEmptying(ctx context.Context, round *Round) error {
 		leaving := node.DeletionTimestamp != nil || lo.HasKey(removed, node.Name) || round.Cluster.Leaving[lo.FromPtr(e.State.ClaimOf(node)).Name]
 		return !leaving && kube.HasTaint(node.Spec.Taints, kube.AvoidedTaint) != lo.HasKey(emptying, node.Name)
 	})
-	slices.SortFunc(wrong, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	return errors.Join(lo.Map(lo.Slice(wrong, 0, maxMarks), func(node *corev1.Node, _ int) error {
+	return errors.Join(lo.Map(lo.Slice(kube.SortedByName(wrong), 0, maxMarks), func(node *corev1.Node, _ int) error {
 		return client.IgnoreNotFound(e.patchNode(ctx, node, func(node *corev1.Node) { kube.SetTaint(node, kube.AvoidedTaint, lo.HasKey(emptying, node.Name)) }))
 	})...)
 }

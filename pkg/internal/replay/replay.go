@@ -40,8 +40,6 @@ const samples = 48
 type Options struct {
 	World    world.Options
 	Settings options.Options
-	// Start overrides the timeline's own.
-	Start time.Time
 	// Progress is told how much of the timeline has been played, and Events of all that happens.
 	Progress func(played time.Duration)
 	Events   func(world.Event)
@@ -51,6 +49,7 @@ type Options struct {
 type run struct {
 	Options
 	timeline *source.Timeline
+	start    time.Time
 	timers   *memory.Timers
 	world    *world.World
 	loop     *autoscaler.Loop
@@ -63,8 +62,8 @@ type run struct {
 func Run(ctx context.Context, timeline *source.Timeline, given Options) (*Report, error) {
 	ctx = write.InTurn(log.IntoContext(ctx, logr.Discard()))
 	rand.Seed(int64(given.World.Seed))
-	given.Start = cmp.Or(given.Start, timeline.StartedAt, usualStart)
-	r := &run{Options: given, timeline: timeline, timers: memory.NewTimers(given.Start), tally: newTally(timeline)}
+	start := cmp.Or(timeline.StartedAt, usualStart)
+	r := &run{Options: given, timeline: timeline, start: start, timers: memory.NewTimers(start), tally: newTally(timeline)}
 	if err := r.wire(ctx); err != nil {
 		return nil, err
 	}
@@ -98,7 +97,7 @@ func (r *run) wire(ctx context.Context) error {
 	}
 	api.PodsOn = state.PodsOn
 	if r.world, err = world.New(ctx, r.timeline, store, r.timers, state, r.World, func(event world.Event) {
-		event.At = r.timers.Since(r.Start).Round(time.Millisecond).Seconds()
+		event.At = r.timers.Since(r.start).Round(time.Millisecond).Seconds()
 		r.tally.note(event)
 		r.Events(event)
 	}); err != nil {
@@ -132,7 +131,7 @@ func (r *run) stepIn(ctx context.Context, wait time.Duration) {
 func (r *run) play(ctx context.Context, changes []manifests.Change, until time.Duration) ([]manifests.Change, error) {
 	for ; len(changes) > 0 && changes[0].At <= until; changes = changes[1:] {
 		// The changes of one instant come together, before anything reacts.
-		if at := r.Start.Add(changes[0].At); at.After(r.timers.Now()) {
+		if at := r.start.Add(changes[0].At); at.After(r.timers.Now()) {
 			r.runUntil(ctx, at)
 		}
 		switch change := changes[0]; {
@@ -149,7 +148,7 @@ func (r *run) play(ctx context.Context, changes []manifests.Change, until time.D
 			}
 		}
 	}
-	r.runUntil(ctx, r.Start.Add(until))
+	r.runUntil(ctx, r.start.Add(until))
 	return changes, ctx.Err()
 }
 
@@ -159,5 +158,5 @@ func (r *run) runUntil(ctx context.Context, end time.Time) {
 			r.stepIn(ctx, 0)
 		}
 	}
-	r.Progress(r.timers.Since(r.Start))
+	r.Progress(r.timers.Since(r.start))
 }

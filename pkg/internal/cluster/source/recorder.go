@@ -26,7 +26,7 @@ import (
 )
 
 // workloadKinds make their own pods in a replay.
-var workloadKinds = []string{kube.DeploymentKind, kube.ReplicaSetKind, kube.StatefulSetKind, "DaemonSet", "Job"}
+var workloadKinds = []string{kube.DeploymentKind, kube.ReplicaSetKind, kube.StatefulSetKind, kube.DaemonSetKind, "Job"}
 
 // recorder turns the changes of objects into a timeline's lines. It is safe for concurrent use.
 type recorder struct {
@@ -144,7 +144,9 @@ func (r *recorder) note(object *unstructured.Unstructured, gone bool) {
 		r.noteClaim(object, gone)
 		replayed = false
 	case "Node":
-		replayed = object.GetLabels()[karpv1.NodePoolLabelKey] == "" && !strings.Contains(fmt.Sprint(object.Object["spec"]), karpv1.UnregisteredTaintKey)
+		var node corev1.Node
+		replayed = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &node) == nil && kube.PoolName(&node) == "" &&
+			!slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == karpv1.UnregisteredTaintKey })
 	case kube.ReplicaSetKind:
 		replayed = lo.FromPtr(metav1.GetControllerOf(object)).Kind != kube.DeploymentKind
 	case "Pod":

@@ -212,7 +212,10 @@ func unpredictable(pods []*model.Pod) *budget.Hold {
 // pool's consolidateAfter. A pool that never consolidates has no such wait.
 func (p *planner) quietIn(c *candidate) time.Duration {
 	wait, _ := c.Pool.Object.Spec.Disruption.ConsolidateAfter.Finite()
-	return lo.Ternary(wait == 0, 0, max(0, wait-p.quietFor(c)))
+	if wait == 0 {
+		return 0
+	}
+	return max(0, wait-p.quietFor(c))
 }
 
 // quietFor returns for how long the node's pods have been unchanged.
